@@ -1,0 +1,1 @@
+"""From a corpus to checked manifests and splits. Nothing here imports torch."""

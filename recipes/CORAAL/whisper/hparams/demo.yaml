@@ -1,0 +1,9 @@
+# A short run on the synthetic corpus that comes with the project.
+parent: tiny.yaml
+output_folder: results/CORAAL/whisper/demo
+
+corpus: synthetic_demo
+regression_corpus: null
+max_steps: 60
+warmup_steps: 10
+valid_every: 20

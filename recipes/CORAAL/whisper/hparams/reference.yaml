@@ -1,0 +1,25 @@
+# The published protocol. --fold_padding true runs it on the folded path.
+parent: tiny.yaml
+output_folder: results/CORAAL/whisper/reference
+
+fold_padding: false
+train_decoder: true
+
+lr: 1.0e-5
+batch_size: 16
+max_steps: 500
+warmup_steps: 50
+valid_every: 25
+patience: 4
+time_masking: 0.05
+length_pool: 1
+target_text: !name:speechbrain_ext.text.normalizers.coraal_strict
+
+loop_guard: false
+max_new_tokens: 128
+normalizers: [coraal_strict, coraal_lenient]
+interval: percentile
+
+precision: fp16  # on a GPU; fp32 on a CPU
+eval_precision: fp16
+gradient_checkpointing: true

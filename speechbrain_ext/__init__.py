@@ -1,0 +1,1 @@
+"""What the recipes share: the Brain base, the experiment runner, models, decoding and scoring."""

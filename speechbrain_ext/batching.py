@@ -1,0 +1,74 @@
+"""Clips in batches of similar length, with their audio."""
+
+import math
+import random
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice, pairwise
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from data_prep.audio import read_audio
+from data_prep.clips import Clip
+
+READ_THREADS = 4
+
+
+@dataclass(frozen=True)
+class Batch:
+    clips: list[Clip]
+    waves: list[Tensor]
+
+    def parts(self, seconds: float) -> list["Batch"]:
+        """Parts of nearly equal size that hold about `seconds` of audio at most, or one clip."""
+        count = min(len(self.clips), math.ceil(sum(clip.duration for clip in self.clips) / seconds))
+        edges = [len(self.clips) * index // count for index in range(count + 1)]
+        return [Batch(self.clips[start:stop], self.waves[start:stop]) for start, stop in pairwise(edges)]
+
+
+def read_batch(clips: list[Clip]) -> Batch:
+    with ThreadPoolExecutor(READ_THREADS) as pool:
+        return Batch(clips, [torch.from_numpy(wave) for wave in pool.map(read_audio, clips)])
+
+
+def chunks(clips: Sequence[Clip], size: int) -> list[list[Clip]]:
+    return [list(clips[start : start + size]) for start in range(0, len(clips), size)]
+
+
+def by_length(clips: Sequence[Clip], size: int) -> list[list[Clip]]:
+    """The longest first, so that a lack of memory shows at once."""
+    return chunks(sorted(clips, key=lambda clip: -clip.duration), size)
+
+
+def shuffled_forever(clips: Sequence[Clip], size: int, pool: int, seed: int) -> Iterator[list[Clip]]:
+    """Epoch after epoch of batches. Clips are sorted by length within random pools of `pool` batches."""
+    generator = random.Random(seed)
+    while clips:
+        pools = chunks(generator.sample(clips, len(clips)), size * pool)
+        batches = [batch for part in pools for batch in by_length(part, size)]
+        yield from generator.sample(batches, len(batches))
+
+
+class BatchLoader(DataLoader):
+    """Each pass reads the next `count()` batches of a stream, so that a pass can be shorter than an epoch."""
+
+    def __init__(self, batches: Iterator[list[Clip]], count: Callable[[], int]) -> None:
+        self.batches, self.count = batches, count
+
+    def __len__(self) -> int:
+        return self.count()
+
+    def __iter__(self) -> Iterator[Batch]:  # type: ignore[override]
+        """One batch is read ahead while the model works on the one before."""
+        with ThreadPoolExecutor(1) as reader:
+            ready = None
+            for clips in islice(self.batches, len(self)):
+                upcoming = reader.submit(read_batch, clips)
+                if ready:
+                    yield ready.result()
+                ready = upcoming
+            if ready:
+                yield ready.result()

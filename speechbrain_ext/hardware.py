@@ -1,0 +1,57 @@
+"""Pick the device and the precision, and set the process up for speed."""
+
+import ctypes
+import os
+import platform
+from typing import Any
+
+import torch
+
+from data_prep.errors import InputError
+
+PRECISIONS = ("auto", "fp32", "bf16", "fp16")
+CPU_SECONDS_PER_PASS, GPU_SECONDS_PER_PASS = 80, 480
+M_MXFAST, M_TRIM_THRESHOLD, M_MMAP_MAX = 1, -1, -4
+
+
+def with_hardware(hparams: dict[str, Any]) -> dict[str, Any]:
+    """The settings with each `auto` of the hardware decided."""
+    device = choose_device(str(hparams["device"]))
+    chosen: dict[str, Any] = {key: choose_precision(hparams[key], device) for key in ("precision", "eval_precision")}
+    if hparams["seconds_per_pass"] == "auto":
+        chosen["seconds_per_pass"] = CPU_SECONDS_PER_PASS if device == "cpu" else GPU_SECONDS_PER_PASS
+    return {**hparams, **chosen, "device": device}
+
+
+def choose_device(wanted: str) -> str:
+    if wanted == "auto":
+        return "cuda:0" if torch.cuda.is_available() else "cpu"
+    try:
+        torch.zeros(1, device=wanted)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"The device '{wanted}' is not available here. Pass --device auto or --device cpu.") from error
+    return wanted
+
+
+def choose_precision(wanted: str, device: str) -> str:
+    """`auto` is bf16 where the hardware has it. fp16 is for GPUs, and means fp32 elsewhere."""
+    if wanted not in PRECISIONS:
+        raise InputError(f"'{wanted}' is not a precision. Choose from {', '.join(PRECISIONS)}.")
+    if device.startswith("cuda"):
+        best = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+        return best if wanted == "auto" else wanted
+    if wanted == "auto":
+        return "bf16" if device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16") else "fp32"
+    return "fp32" if wanted == "fp16" else wanted
+
+
+def tune_cpu_memory() -> None:
+    """Call before the first tensor operation. It holds for the whole process, so only commands call it."""
+    # Kernels kept for shapes that seldom return would otherwise grow to half a gigabyte.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "400")
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
+    if platform.libc_ver()[0] == "glibc":
+        # glibc would hand each large tensor back to the kernel, which clears fresh pages for the next one.
+        libc = ctypes.CDLL(None)
+        for option, value in ((M_MMAP_MAX, 0), (M_TRIM_THRESHOLD, 2**31 - 1), (M_MXFAST, 0)):
+            libc.mallopt(option, value)

@@ -1,0 +1,145 @@
+"""A recipe's command line and its YAML file, which may state only how it differs from a `parent`."""
+
+import argparse
+import difflib
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hyperpyyaml import load_hyperpyyaml, resolve_references
+from hyperpyyaml.core import recursive_update
+from ruamel.yaml import YAML, YAMLError
+
+from data_prep.errors import InputError
+from data_prep.files import read_text
+
+# The least value of each setting that the shared code reads. No number in a YAML file may be negative.
+AT_LEAST_ONE = (
+    "batch_size", "beam_size", "bootstrap_draws", "eval_batch_size", "folds", "length_pool", "max_new_tokens",
+    "max_steps", "patience", "regression_clips", "seconds_per_pass", "valid_every",
+)  # fmt: skip
+MAY_BE_NULL = ("regression_corpus", "stratify_by", "features")
+AUTO = "auto"
+
+
+def parse_command_line(arguments: Sequence[str], recipe_folder: Path) -> str:
+    """The resolved YAML of `FILE [--key value ...]`. FILE may be given from the recipe's folder, or by its name."""
+    names = ", ".join(sorted(file.stem for file in recipe_folder.glob("hparams/*.yaml")))
+    usage = f"usage: train.py hparams/NAME.yaml [--key value ...]\nNAME is one of: {names}"
+    if not arguments or arguments[0].startswith("-"):
+        if not {"-h", "--help"}.intersection(arguments):
+            raise InputError(usage)
+        print(f"{usage}\nPut --help after the file to see its keys.")
+        raise SystemExit
+    file = _find(arguments[0], Path(), recipe_folder)
+    settings = _with_parents(file, recipe_folder)
+    if {"-h", "--help"}.intersection(arguments):
+        print(f"{usage}\n\n{_dump(settings)}")
+        raise SystemExit
+    _override(settings, _options(arguments[1:], settings), "the command line")
+    return _dump(settings)
+
+
+def load_hparams(yaml: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        return load_hyperpyyaml(yaml, overrides)
+    except (ValueError, ImportError, TypeError, YAMLError) as error:
+        raise InputError(f"The settings cannot be loaded: {error}") from error
+
+
+def resolved(yaml: str) -> str:
+    return resolve_references(io.StringIO(yaml)).getvalue()
+
+
+def _find(name: str, near: Path, recipe_folder: Path) -> Path:
+    known = recipe_folder / "hparams"
+    for path in (near / name, recipe_folder / name, known / name, known / f"{name}.yaml"):
+        if path.is_file():
+            return path.resolve()
+    raise InputError(f"'{name}' was not found. This recipe has: {', '.join(sorted(f.name for f in known.iterdir()))}.")
+
+
+def _with_parents(file: Path, recipe_folder: Path, children: tuple[Path, ...] = ()) -> Any:
+    if file in children:
+        raise InputError(f"{file} is its own parent. Name another file as 'parent'.")
+    settings = _parse(read_text(file), str(file))
+    if not isinstance(settings, Mapping):
+        raise InputError(f"{file} must hold 'key: value' lines.")
+    if "parent" not in settings:
+        return settings
+    parent = _with_parents(_find(str(settings["parent"]), file.parent, recipe_folder), recipe_folder, (*children, file))
+    _override(parent, {key: value for key, value in settings.items() if key != "parent"}, str(file))
+    return parent
+
+
+def _options(arguments: Sequence[str], settings: Mapping[str, Any]) -> dict[str, Any]:
+    parser = argparse.ArgumentParser(
+        allow_abbrev=False, add_help=False, argument_default=argparse.SUPPRESS, exit_on_error=False
+    )
+    for key, value in settings.items():
+        flag: dict[str, Any] = {"nargs": "?", "const": "true"} if isinstance(value, bool) else {}
+        parser.add_argument(*{f"--{key}", f"--{key.replace('_', '-')}"}, dest=key, **flag)
+    try:
+        known, unknown = parser.parse_known_args(arguments)
+    except argparse.ArgumentError as error:
+        raise InputError(f"{error}.") from error
+    if unknown:
+        raise _unknown_key(unknown[0].lstrip("-").split("=")[0], settings, "the command line")
+    # A path or a name stays as typed: the language `no`, or a folder `007`.
+    return {
+        key: text
+        if isinstance(settings[key], str) and settings[key] != AUTO and text != "null"
+        else _parse(text, f"--{key}")
+        for key, text in vars(known).items()
+    }
+
+
+def _override(settings: Any, changes: Mapping[str, Any], source: str) -> None:
+    for key, value in changes.items():
+        if key not in settings:
+            raise _unknown_key(key, settings, source)
+        if expected := _expected(key, settings[key], value):
+            raise InputError(f"In {source}, {key} must be {expected}, not '{value}'.")
+    recursive_update(settings, changes)
+
+
+def _expected(key: str, default: Any, value: Any) -> str | None:
+    """What the value should have been, if it is not of its default's kind."""
+    if hasattr(value, "tag") and value.tag.value:  # !ref and its like are resolved later
+        return None
+    if isinstance(default, bool):
+        return None if isinstance(value, bool) else "true or false"
+    if key in AT_LEAST_ONE:
+        unset = (key, value) in (("folds", AUTO), ("seconds_per_pass", AUTO), ("max_new_tokens", None))
+        return None if unset or (_is_a(value, int) and value >= 1) else "a whole number of 1 or more"
+    if isinstance(default, int):
+        return None if _is_a(value, int) and value >= 0 else "a whole number of 0 or more"
+    if isinstance(default, float):
+        return None if _is_a(value, int | float) and value >= 0 else "a number of 0 or more"
+    if value is None and key not in MAY_BE_NULL and default is not None:
+        return "given a value"
+    return None
+
+
+def _is_a(value: Any, kind: Any) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def _unknown_key(key: str, settings: Mapping[str, Any], source: str) -> InputError:
+    close = difflib.get_close_matches(key, list(settings), n=1)
+    hint = f"Did you mean --{close[0]}?" if close else "--help lists the settings."
+    return InputError(f"In {source}, '{key}' is not a setting. {hint}")
+
+
+def _parse(text: str, source: str) -> Any:
+    try:
+        return YAML().load(text)
+    except YAMLError as error:
+        raise InputError(f"{source} is not valid YAML: {error}") from error
+
+
+def _dump(settings: Any) -> str:
+    stream = io.StringIO()
+    YAML().dump(settings, stream)
+    return stream.getvalue()

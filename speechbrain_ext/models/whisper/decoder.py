@@ -1,0 +1,97 @@
+"""Whisper's decoder over a folded encoding, for whole transcripts or one token at a time."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding, linear, scaled_dot_product_attention
+from torch.utils.checkpoint import checkpoint
+
+from speechbrain_ext.models.whisper.attention import attend, merge_heads, split_heads
+from speechbrain_ext.models.whisper.encoder import Encoding, feed_forward, lowered
+
+
+class DecoderPass:
+    """The decoder at work on one batch. Each clip has the same number of rows (beams), side by side."""
+
+    def __init__(self, model: Any, encoding: Encoding, recompute: bool = False) -> None:
+        self.decoder = model.model.decoder
+        self.encoding = encoding
+        self.recompute = recompute
+        self.output_weight = lowered(model.proj_out.weight)
+        self.tied = model.proj_out.weight is self.decoder.embed_tokens.weight
+        self.cross_weights = [
+            (_head_weights(layer.encoder_attn, "k_proj"), _head_weights(layer.encoder_attn, "v_proj"))
+            for layer in self.decoder.layers
+        ]
+        self.cache: list[Tensor | None] = [None] * len(self.decoder.layers)
+        self.length = 0
+
+    def read(self, tokens: Tensor) -> Tensor:
+        """Hidden states for [row, token]: any number of tokens at the first call, then one at a time."""
+        end = self.length + tokens.shape[1]
+        # A dense gradient for these few tokens would clear and add up a matrix the size of the vocabulary.
+        states = embedding(tokens, self.decoder.embed_tokens.weight, sparse=self.tied and tokens.is_cpu)
+        states = states + self.decoder.embed_positions.weight[self.length : end]
+        for index, past in enumerate(self.cache):
+            if self.recompute:
+                states, _ = checkpoint(self._layer, index, states, past, use_reentrant=False)
+            else:
+                states, self.cache[index] = self._layer(index, states, past)
+        self.length = end
+        return self.decoder.layer_norm(states)
+
+    def logits(self, states: Tensor) -> Tensor:
+        return linear(states, self.output_weight)
+
+    def step(self, tokens: list[list[int]]) -> Tensor:
+        """Scores for each row's next token."""
+        return self.logits(self.read(torch.tensor(tokens, device=self.output_weight.device))[:, -1])
+
+    def keep(self, clips: list[int], rows: list[int]) -> None:
+        """Go on with these clips only, and continue these rows of theirs, in this order."""
+        if len(clips) < len(self.encoding.states):
+            self.encoding = Encoding(self.encoding.states[clips], self.encoding.bias[clips])
+        index = torch.tensor(rows, device=self.output_weight.device)
+        self.cache = [None if past is None else past.index_select(1, index) for past in self.cache]
+
+    def _layer(self, index: int, states: Tensor, past: Tensor | None) -> tuple[Tensor, Tensor]:
+        layer = self.decoder.layers[index]
+        attended, keys_values = _attend_to_text(layer.self_attn, layer.self_attn_layer_norm(states), past)
+        states = states + attended
+        states = states + self._attend_to_audio(index, layer.encoder_attn, layer.encoder_attn_layer_norm(states))
+        return states + feed_forward(layer, states), keys_values
+
+    def _attend_to_audio(self, index: int, attention: Any, states: Tensor) -> Tensor:
+        """Cross-attention, with the key and value projections moved from the many positions to the few tokens.
+
+        q·(Wx) = (qW)·x and Σ p(Wx + b) = W(Σ px) + b, so all layers, heads and beams read one copy of the encoding.
+        """
+        key_weight, value_weight = self.cross_weights[index]
+        heads, audio = attention.num_heads, self.encoding.states[:, None]
+        query = split_heads(attention.q_proj(states).flatten(0, 1), heads) @ key_weight
+        by_clip = query.unflatten(1, (len(audio), -1)).transpose(0, 1).flatten(1, 2)[:, None]
+        heard = attend(by_clip, audio, audio, self.encoding.bias, attention.scaling)[:, 0]
+        by_head = heard.unflatten(1, (heads, -1)).transpose(0, 1).flatten(1, 2)
+        return attention.out_proj(merge_heads(by_head @ value_weight.mT) + attention.v_proj.bias).view(states.shape)
+
+
+def _attend_to_text(attention: Any, states: Tensor, past: Tensor | None) -> tuple[Tensor, Tensor]:
+    heads = attention.num_heads
+    keys_values = split_heads(torch.stack([attention.k_proj(states), attention.v_proj(states)]), heads)
+    if past is not None:
+        keys_values = torch.cat([past, keys_values], dim=-2)
+    key, value = keys_values
+    attended = scaled_dot_product_attention(
+        split_heads(attention.q_proj(states), heads), key, value, is_causal=past is None
+    )
+    return attention.out_proj(merge_heads(attended)), keys_values
+
+
+def _head_weights(attention: Any, name: str) -> Tensor:
+    """A projection's weight as [head, head width, width], with its LoRA update if it has one."""
+    projection = getattr(attention, name)
+    weight = projection.weight
+    for adapter in getattr(projection, "lora_A", ()):
+        weight = weight + projection.get_delta_weight(adapter)
+    return lowered(weight).unflatten(0, (attention.num_heads, -1))

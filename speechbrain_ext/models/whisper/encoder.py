@@ -1,0 +1,72 @@
+"""Whisper's encoder, run on the positions that folding keeps."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import gelu
+from torch.utils.checkpoint import checkpoint
+
+from speechbrain_ext.models.whisper.attention import Packing, attend_within_clips
+from speechbrain_ext.models.whisper.folding import speech_positions
+from speechbrain_ext.models.whisper.shapes import fill_up, round_up
+
+# Two positions past the speech still hear it. The third is pure padding, and the fourth is the window's edge.
+CONVOLUTION_REACH = 4
+
+
+@dataclass(frozen=True)
+class Encoding:
+    states: Tensor
+    """[clip, position, width]"""
+    bias: Tensor
+    """[clip, position], added to cross-attention scores; -inf past a clip's end."""
+
+
+def frames_needed(samples: int, total: int) -> int:
+    """How many log-mel frames give every distinct output of the convolutions."""
+    return 2 * min(total, round_up(speech_positions(samples) + CONVOLUTION_REACH, 32))
+
+
+def encode(encoder: Any, mel: Tensor, plans: list[tuple[Tensor, Tensor]], recompute: bool) -> Encoding:
+    """Run a `transformers` encoder on each clip's planned positions and their counts."""
+    positions, counts = (torch.cat(parts).to(mel.device) for parts in zip(*plans, strict=True))
+    packing = Packing([len(kept) for kept, _ in plans], counts.log())
+    states = fill_up(_embed(encoder, mel, positions, packing), 128)
+    if states.is_cpu:  # where moving memory costs as much as the products do
+        states = lowered(states)
+    for layer in encoder.layers:
+        if recompute:
+            states = checkpoint(_layer, layer, states, packing, use_reentrant=False)
+        else:
+            states = _layer(layer, states, packing)
+    return Encoding(packing.pad(lowered(encoder.layer_norm(states))), packing.padded_bias)
+
+
+def _embed(encoder: Any, mel: Tensor, positions: Tensor, packing: Packing) -> Tensor:
+    convolved = gelu(encoder.conv2(gelu(encoder.conv1(mel)))).mT
+    computed = convolved.shape[1]
+    # The convolutions' output is constant over padding, except at the window's edge.
+    at_edge = positions == encoder.max_source_positions - 1
+    sources = torch.where(at_edge, computed - 1, positions.clamp(max=computed - 2))
+    clips = torch.repeat_interleave(torch.tensor(packing.sizes)).to(mel.device)
+    return convolved.flatten(0, 1).index_select(0, clips * computed + sources) + encoder.embed_positions(positions)
+
+
+def _layer(layer: Any, states: Tensor, packing: Packing) -> Tensor:
+    attention = layer.self_attn
+    normed = lowered(layer.self_attn_layer_norm(states))
+    query, key, value = attention.q_proj(normed), attention.k_proj(normed), attention.v_proj(normed)
+    states = states + attention.out_proj(attend_within_clips(query, key, value, attention.num_heads, packing))
+    return states + feed_forward(layer, states)
+
+
+def feed_forward(layer: Any, states: Tensor) -> Tensor:
+    return layer.fc2(layer.activation_fn(layer.fc1(layer.final_layer_norm(states))))
+
+
+def lowered(tensor: Tensor) -> Tensor:
+    """Cast once, for a tensor that mixed precision would cast again at each use."""
+    device = tensor.device.type
+    return tensor.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else tensor

@@ -1,0 +1,50 @@
+"""Text to Whisper's tokens and back. Training and decoding take their prefix from here alone."""
+
+import re
+from typing import Any
+
+from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
+
+from data_prep.errors import InputError
+
+MULTILINGUAL_VOCABULARY = 51865
+STAND_IN_LANGUAGE = "en"
+
+
+class Vocabulary:
+    def __init__(self, tokenizer: Any, config: Any) -> None:
+        self.tokenizer = tokenizer
+        self.ids: dict[str, int] = tokenizer.get_added_vocab()
+        self.end = self.ids["<|endoftext|>"]
+        self.multilingual = config.vocab_size >= MULTILINGUAL_VOCABULARY
+
+    def language_code(self, language: str) -> str:
+        """Whisper's code for a language's name or code, or the stand-in's where it has no token."""
+        code = _code(language)
+        if not self.multilingual and code != "en":
+            raise InputError(f"This model knows English only. For '{language}', pass a multilingual --base_model.")
+        return code if f"<|{code}|>" in self.ids else STAND_IN_LANGUAGE
+
+    def caveats(self, language: str) -> list[str]:
+        if self.language_code(language) == _code(language):
+            return []
+        return [
+            f"Whisper has no token for the language '{language}', so '{STAND_IN_LANGUAGE}' stands in for it. "
+            "A related language as --language may do better."
+        ]
+
+    def prefix(self, language: str) -> list[int]:
+        task = [self.language_code(language), "transcribe"] if self.multilingual else []
+        return [self.ids[f"<|{name}|>"] for name in ("startoftranscript", *task, "notimestamps")]
+
+    def encode(self, text: str) -> list[int]:
+        """A transcript's tokens and the end token. Text that looks like a control token stays text."""
+        return [*self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True), self.end]
+
+    def decode(self, tokens: list[int]) -> str:
+        return self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False).strip()
+
+
+def _code(language: str) -> str:
+    name = re.split("[-_]", language.lower())[0]  # en-US, sw_ke
+    return TO_LANGUAGE_CODE.get(name, name)

@@ -1,0 +1,52 @@
+"""What a run shows while it works."""
+
+import logging
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+LOG_EVERY_SECONDS = 30
+
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def say(message: str) -> None:
+    console.print(message)
+
+
+def clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes} min {seconds:02d} s" if minutes else f"{seconds} s"
+
+
+@contextmanager
+def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
+    """A bar with the time remaining, or an occasional line where the output is not a terminal."""
+    columns = TextColumn(title, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "left"
+    started = logged = time.monotonic()
+    done = 0
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(title, total=total)
+
+        def advance(count: int) -> None:
+            nonlocal done, logged
+            done += count
+            bar.advance(task, count)
+            if not console.is_terminal and (now := time.monotonic()) - logged > LOG_EVERY_SECONDS and done < total:
+                say(f"  {title}: {done}/{total}, {clock((now - started) * (total - done) / done)} left")
+                logged = now
+
+        yield advance
+
+
+def quiet_libraries() -> None:
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    logging.disable(logging.WARNING)
+    for category in (FutureWarning, DeprecationWarning):
+        warnings.simplefilter("ignore", category)

@@ -1,0 +1,64 @@
+"""One HTML file that opens offline."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from data_prep.files import write_text
+from speechbrain_ext.reporting import examples, tables, wording
+from speechbrain_ext.reporting.charts import curve_chart, interval_chart
+from speechbrain_ext.scoring.results import Results, Scored
+
+
+def write_report(path: Path | str, scored: Scored, embed_audio: bool = False) -> None:
+    """The report links to the audio where it lies. With `embed_audio` it holds the clips that it shows."""
+    path, results = Path(path), scored.results
+    pair = wording.leading_pair(results)
+    system = pair["system"] if pair else next(iter(results["scores"]))
+    shown = {
+        "Random clips": examples.random_rows(scored),
+        f"Worst clips for {system}": examples.worst_rows(scored, system),
+    }
+    trainings = results.get("training", [])
+    curves = {
+        "Validation error rate (%)": curve_chart(trainings, "valid_wer"),
+        "Training loss": curve_chart(trainings, "train_loss"),
+    }
+    environment = Environment(
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template("report.html.jinja").render(
+        results=results,
+        wording=wording,
+        tables=tables,
+        overall=_overall_chart(results, "All clips"),
+        standard=results.get("regression") and _overall_chart(results["regression"], "Standard English"),
+        groups={column: _group_chart(group) for column, group in results["groups"].items()},
+        curves={title: chart for title, chart in curves.items() if chart},
+        clips={
+            title: [examples.example(scored, row, path.parent, embed_audio) for row in rows]
+            for title, rows in shown.items()
+            if rows
+        },
+        embed_audio=embed_audio,
+    )
+    write_text(path, page)
+
+
+def _overall_chart(results: Results, name: str) -> dict[str, Any]:
+    return interval_chart({name: {system: wording.leading_rate(results, system) for system in results["scores"]}})
+
+
+def _group_chart(group: dict[str, Any]) -> dict[str, Any]:
+    rows = {}
+    for level in group["levels"]:
+        if level["too_small"]:
+            rows[f"{level['name']} (too small to judge)"] = {s: {**e, "ci": None} for s, e in level["scores"].items()}
+        else:
+            rows[level["name"]] = level["scores"]
+    return interval_chart(rows)

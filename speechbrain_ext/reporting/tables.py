@@ -1,0 +1,134 @@
+"""Results as tables of text, made once for the terminal, Markdown, LaTeX and the report."""
+
+from dataclasses import dataclass
+
+from speechbrain_ext.reporting.wording import MEASURE_NAMES, figure, probability, sample
+from speechbrain_ext.scoring.comparisons import TOO_SMALL
+from speechbrain_ext.scoring.results import Results
+
+SHOWN_CONFUSIONS = 10
+SHOWN_LOOPS = 5
+
+
+@dataclass(frozen=True)
+class Grid:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    labels: int = 1
+    """How many columns at the left hold names; the rest hold figures."""
+    notes: tuple[str, ...] = ()
+
+
+def main_tables(results: Results) -> list[Grid]:
+    """What a recipe prints."""
+    groups = [group_table(results, column) for column in results["groups"]]
+    return _filled([rates_table(results), comparisons_table(results), *groups, *regression_tables(results)])
+
+
+def all_tables(results: Results) -> list[Grid]:
+    return main_tables(results) + detail_tables(results)
+
+
+def detail_tables(results: Results) -> list[Grid]:
+    return _filled([_features_table(results), _confusions_table(results), _loops_table(results)])
+
+
+def _filled(grids: list[Grid]) -> list[Grid]:
+    return [grid for grid in grids if grid.rows]
+
+
+def rates_table(results: Results, title: str = "Error rates") -> Grid:
+    mixed = results["measure"] == "mer"
+    rows = [
+        [
+            normalizer,
+            system,
+            figure(entry["wer"], entry["ci"]),
+            figure(entry["cer"]),
+            *[figure(entry["mer"], entry["mixed"]["ci"])] * mixed,
+            *(f"{entry[name]:,}" for name in ("substitutions", "deletions", "insertions", "words")),
+        ]
+        for normalizer in results["normalizers"]
+        for system, entry in ((system, entries[normalizer]) for system, entries in results["scores"].items())
+    ]
+    header = ["Normaliser", "System", "WER", "CER", *["Mixed"] * mixed, "Sub", "Del", "Ins", "Words"]
+    return Grid(f"{title} (%), {sample(results)}", header, rows, labels=2)
+
+
+def comparisons_table(results: Results, title: str = "Change") -> Grid:
+    several = len(results["scores"]) > 2
+    rows = [
+        [
+            entry["normalizer"],
+            *[f"{entry['system']} against {entry['baseline']}"] * several,
+            figure(entry["difference"], entry["ci"], "+"),
+            figure(entry["relative"], entry["relative_ci"], "+"),
+            probability(entry["p_value"]),
+            entry["verdict"],
+        ]
+        for entry in results["comparisons"]
+    ]
+    header = ["Normaliser", *["Systems"] * several, "Points", "Relative (%)", "p of no gain", "Verdict"]
+    which = "" if several else ", " + " against ".join(reversed(results["scores"]))
+    return Grid(f"{title} in {MEASURE_NAMES[results['measure']]}{which}", header, rows, labels=1 + several)
+
+
+def group_table(results: Results, column: str) -> Grid:
+    scored, (_, *others) = results["groups"][column], results["scores"]
+    header = [column, "Speakers", "Clips", *results["scores"]]
+    for system in others:
+        header += ["Change" if len(others) == 1 else f"Change, {system}", "Verdict"]
+    rows = []
+    for level in scored["levels"]:
+        name = f"{level['name']} ({TOO_SMALL})" if level["too_small"] and not others else level["name"]
+        row = [name, str(level["speakers"] or "-"), f"{level['clips']:,}"]
+        row += [
+            figure(entry["rate"], None if level["too_small"] else entry["ci"]) for entry in level["scores"].values()
+        ]
+        for entry in level["comparisons"].values():
+            row += [figure(entry["difference"], None if level["too_small"] else entry["ci"], "+"), entry["verdict"]]
+        rows.append(row)
+    if column == "fold":
+        notes = [f"{s}: mean {v['mean']:.2f}, deviation {v['deviation']:.2f}." for s, v in scored["spread"].items()]
+    else:
+        notes = [
+            f"{system}: worst {gap['worst']}, best {gap['best']}, gap {figure(gap['gap'], gap['ci'])}."
+            for system, gap in scored["gaps"].items()
+        ]
+    title = f"{MEASURE_NAMES[results['measure']]} by {column} ({results['normalizers'][0]})"
+    return Grid(title[0].upper() + title[1:], header, rows, notes=tuple(notes))
+
+
+def regression_tables(results: Results) -> list[Grid]:
+    if not (standard := results.get("regression")):
+        return []
+    return _filled([rates_table(standard, "Standard English"), comparisons_table(standard, "Standard English: change")])
+
+
+def _features_table(results: Results) -> Grid:
+    rows = [
+        [name, system, str(feature["said"]), figure(entry["recall"], entry["ci"]), str(entry["false_alarms"])]
+        for name, feature in results.get("features", {}).items()
+        if feature["said"] or any(entry["false_alarms"] for entry in feature["systems"].values())
+        for system, entry in feature["systems"].items()
+    ]
+    return Grid("Dialect features", ["Feature", "System", "Said", "Recall (%)", "False alarms"], rows, labels=2)
+
+
+def _confusions_table(results: Results) -> Grid:
+    rows = [
+        [system, entry["reference"] or "(nothing)", entry["hypothesis"] or "(nothing)", f"{entry['count']:,}"]
+        for system, entries in results["confusions"].items()
+        for entry in entries[:SHOWN_CONFUSIONS]
+    ]
+    return Grid("Most frequent confusions", ["System", "Said", "Written", "Times"], rows, labels=3)
+
+
+def _loops_table(results: Results) -> Grid:
+    rows = [
+        [system, ", ".join(entry["ids"][:SHOWN_LOOPS]), f"{entry['clips']:,}"]
+        for system, entry in results["loops"].items()
+        if entry["clips"]
+    ]
+    return Grid("Clips with loops", ["System", "For example", "Clips"], rows, labels=2)

@@ -1,0 +1,100 @@
+"""Figures and findings in words."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from speechbrain_ext.scoring.comparisons import TOO_SMALL
+from speechbrain_ext.scoring.results import Results
+
+BEFORE, AFTER = "zero_shot", "fine_tuned"
+MEASURE_NAMES = {"wer": "WER", "cer": "CER", "mer": "mixed error rate"}
+FINDINGS = {
+    "better": "a clear gain",
+    "worse": "a clear loss",
+    "no clear change": "which could be chance",
+    TOO_SMALL: "on too little speech to judge",
+}
+
+
+def figure(value: float | None, interval: Sequence[float] | None = None, sign: str = "") -> str:
+    if value is None:
+        return "-"
+    return f"{value:{sign}.2f}" + (f" [{interval[0]:{sign}.2f}, {interval[1]:{sign}.2f}]" if interval else "")
+
+
+def probability(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def sample(results: Results) -> str:
+    speakers = f" from {counted(results['speakers'], 'speaker')}" if results["speakers"] else ""
+    return counted(results["clips"], "clip") + speakers
+
+
+def leading_rate(results: Results, system: str) -> dict[str, Any]:
+    """The rate that comparisons and groups use, with its interval."""
+    entry = results["scores"][system][results["normalizers"][0]]
+    return {"rate": entry[results["measure"]], "ci": (entry if results["measure"] == "wer" else entry["mixed"])["ci"]}
+
+
+def leading_pair(results: Results) -> dict[str, Any] | None:
+    """The comparison that answers the reader's question: before and after tuning, or else the two best systems."""
+    ranked = sorted(results["scores"], key=lambda system: leading_rate(results, system)["rate"])
+    pair = {BEFORE, AFTER} if {BEFORE, AFTER} <= set(ranked) else set(ranked[:2])
+    return next((entry for entry in results["comparisons"] if {entry["baseline"], entry["system"]} == pair), None)
+
+
+def answer(results: Results) -> str:
+    measure, pair = MEASURE_NAMES[results["measure"]], leading_pair(results)
+    if pair is None:
+        (system,) = results["scores"]
+        rate = leading_rate(results, system)
+        return f"{system} has a {measure} of {rate['rate']:.1f}%{_interval(rate['ci'])} on {sample(results)}."
+    before, after = (leading_rate(results, pair[role])["rate"] for role in ("baseline", "system"))
+    if (pair["baseline"], pair["system"]) == (BEFORE, AFTER):
+        claim = f"Fine-tuning took {measure} from {before:.1f}% to {after:.1f}%"
+    else:
+        claim = f"{pair['system']} has a {measure} of {after:.1f}% against {before:.1f}% for {pair['baseline']}"
+    return f"{claim} on {sample(results)}: {_change(pair)}."
+
+
+def findings(results: Results) -> list[str]:
+    """For whom it holds, and what it cost."""
+    pair, lines = leading_pair(results), []
+    system = pair["system"] if pair else next(iter(results["scores"]))
+    columns = {name: column for name, column in results["groups"].items() if name != "fold"}
+    levels = [(f"{name} {level['name']}", level) for name, column in columns.items() for level in column["levels"]]
+    if judged := [(name, level) for name, level in levels if not level["too_small"]]:
+        name, level = max(judged, key=lambda item: item[1]["scores"][system]["rate"])
+        lines.append(f"The worst group for {system} is {name}, at {level['scores'][system]['rate']:.1f}%.")
+        if pair:
+            worse = [name for name, level in judged if level["comparisons"][system]["verdict"] == "worse"]
+            who = f"is clearly worse than {next(iter(results['scores']))} for"
+            lines.append(f"{system} {who}: {'; '.join(worse)}." if worse else f"{system} {who} no group.")
+    if (standard := results.get("regression")) and (change := leading_pair(standard)):
+        before, after = (leading_rate(standard, change[role])["rate"] for role in ("baseline", "system"))
+        lines.append(f"On standard English, WER went from {before:.1f}% to {after:.1f}%: {_change(change)}.")
+    return lines
+
+
+def method(results: Results) -> str:
+    bootstrap = results["bootstrap"]
+    return (
+        f"Brackets are 95% intervals from a paired bootstrap over {bootstrap['resampled']} "
+        f"({bootstrap['draws']:,} draws, {bootstrap['method']}). "
+        "Verdicts are two-sided, with Holm's correction for many comparisons."
+    )
+
+
+def _change(comparison: dict[str, Any]) -> str:
+    return (
+        f"{comparison['difference']:+.1f} points{_interval(comparison['ci'], '+')}, {FINDINGS[comparison['verdict']]}"
+    )
+
+
+def _interval(bounds: Sequence[float] | None, sign: str = "") -> str:
+    return f" (95% interval {bounds[0]:{sign}.1f} to {bounds[1]:{sign}.1f})" if bounds else ""

@@ -1,0 +1,40 @@
+"""Whether one system is better than another."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from speechbrain_ext.scoring.bootstrap import MIN_UNITS, SIGNIFICANCE, Estimate
+
+TOO_SMALL = "too small to judge"
+
+
+def compare(baseline: Estimate, system: Estimate) -> dict[str, Any]:
+    """A negative difference is a gain. The verdict waits for `judge`."""
+    difference = system.combine(baseline, operator.sub)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        relative = difference.combine(baseline, lambda change, base: 100 * change / base) if baseline.value else None
+    gain, loss = difference.chance_of_no(-1), difference.chance_of_no(1)
+    return {
+        "difference": difference.value,
+        "ci": difference.interval(),
+        "relative": relative and relative.value,
+        "relative_ci": relative and relative.interval(least=-100),
+        "p_value": gain if difference.units > 1 else None,
+        "p_adjusted": min(1.0, 2 * min(gain, loss)) if difference.units >= MIN_UNITS else None,
+        "verdict": TOO_SMALL,
+    }
+
+
+def judge(family: Sequence[dict[str, Any]]) -> None:
+    """Correct the two-sided p-values of comparisons that are read together, by Holm's method, and give verdicts."""
+    tested = sorted(
+        (entry for entry in family if entry["p_adjusted"] is not None), key=lambda entry: entry["p_adjusted"]
+    )
+    adjusted = 0.0
+    for rank, entry in enumerate(tested):
+        entry["p_adjusted"] = adjusted = min(1.0, max(adjusted, (len(tested) - rank) * entry["p_adjusted"]))
+        direction = "better" if entry["difference"] < 0 else "worse"
+        entry["verdict"] = direction if adjusted < SIGNIFICANCE else "no clear change"

@@ -1,0 +1,213 @@
+"""Score predictions: the dictionary that `results.json` holds."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+from data_prep.errors import InputError
+from speechbrain_ext.scoring.bootstrap import MAX_DRAWS, METHODS, MIN_UNITS, Bootstrap, Estimate
+from speechbrain_ext.scoring.comparisons import compare, judge
+from speechbrain_ext.scoring.counts import Counts, count_errors, has_unspaced_script
+from speechbrain_ext.scoring.features import Feature, score_feature
+from speechbrain_ext.scoring.groups import MAX_GROUPS, find_column, grouping, score_groups
+from speechbrain_ext.scoring.loops import looping_rows
+from speechbrain_ext.scoring.predictions import Predictions
+from speechbrain_ext.text.english import omits_apostrophes
+from speechbrain_ext.text.equivalents import Equivalents, unify
+from speechbrain_ext.text.normalizers import normalize_all, normalizer_named, normalizers_for
+
+FORMAT_VERSION = 1
+CONFUSIONS = 20
+LISTED_LOOPS = 100
+Results = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ScoringOptions:
+    normalizers: Sequence[str] = ("strict",)
+    """Groups, confusions and loops use the first."""
+    equivalents: Equivalents = ()
+    groups: Sequence[str] | None = None
+    """By default, every group column."""
+    crossed: Sequence[str] = ()
+    """Further groupings, such as `gender*age`."""
+    bands: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    features: Sequence[Feature] = ()
+    draws: int = 10_000
+    seed: int = 0
+    interval: str = "widened"
+
+    def __post_init__(self) -> None:
+        if not self.normalizers or isinstance(self.normalizers, str):
+            raise InputError("Give a list of one or more normalisers.")
+        for name in self.normalizers:
+            normalizer_named(name)
+        if self.interval not in METHODS:
+            raise InputError(f"'{self.interval}' is not a kind of interval. Choose {' or '.join(METHODS)}.")
+        if not 1 <= self.draws <= MAX_DRAWS or self.seed < 0:
+            raise InputError(f"The bootstrap takes 1 to {MAX_DRAWS:,} draws, and a seed of 0 or more.")
+
+
+DEFAULTS = ScoringOptions()
+
+
+@dataclass(frozen=True)
+class Scored:
+    """The results, and each clip's text and errors under the first normaliser."""
+
+    results: Results
+    predictions: Predictions
+    references: list[str]
+    hypotheses: dict[str, list[str]]
+    counts: dict[str, Counts]
+
+
+def normalized(
+    predictions: Predictions, normalizer: str, equivalents: Equivalents = ()
+) -> tuple[list[str], dict[str, list[str]]]:
+    """The references and each system's hypotheses, as they are compared."""
+    # Where references never write an apostrophe, "we're" must equal their "were", and not "we are".
+    bare = normalizer == "lenient" and omits_apostrophes(predictions.references)
+
+    def prepare(texts: Sequence[str]) -> list[str]:
+        texts = [text.replace("'", "").replace("\u2019", "") for text in texts] if bare else texts
+        return unify(normalize_all(normalizer, texts), equivalents, normalizer)
+
+    return prepare(predictions.references), {system: prepare(texts) for system, texts in predictions.hypotheses.items()}
+
+
+def score(predictions: Predictions, options: ScoringOptions = DEFAULTS) -> Scored:
+    clips = len(predictions.references)
+    bootstrap = Bootstrap(predictions.speakers, clips, options.draws, options.seed, options.interval)
+    normalizers = list(dict.fromkeys(options.normalizers))
+    results: Results = {
+        "format_version": FORMAT_VERSION,
+        "scores": {system: {} for system in predictions.hypotheses},
+        "comparisons": [],
+        "clips": clips,
+        "speakers": bootstrap.speakers,
+        "normalizers": normalizers,
+        "measure": "mer" if has_unspaced_script(predictions.references) else "wer",
+        "bootstrap": {
+            "resampled": bootstrap.unit,
+            "draws": options.draws,
+            "seed": options.seed,
+            "method": options.interval,
+        },
+        "notes": _notes(bootstrap),
+    }
+    scored = _score_normalizer(results, predictions, normalizers[0], options, bootstrap)
+    for normalizer in normalizers[1:]:
+        _score_normalizer(results, predictions, normalizer, options, bootstrap)
+    if options.features:
+        references, hypotheses = normalized(predictions, "strict")
+        results["features"] = {f.name: score_feature(f, references, hypotheses, bootstrap) for f in options.features}
+    return scored
+
+
+def score_standard_english(predictions: Predictions, options: ScoringOptions) -> Results:
+    """For `results["regression"]`: by English rules, whatever the language of the main corpus."""
+    english = [name for name in options.normalizers if name.endswith(("strict", "lenient"))] or normalizers_for("en")
+    folds = [column for column in predictions.columns if column == "fold"]
+    return score(
+        predictions,
+        ScoringOptions(english, (), folds, draws=options.draws, seed=options.seed, interval=options.interval),
+    ).results
+
+
+def as_json(results: Results) -> str:
+    return json.dumps(results, indent=1, ensure_ascii=False, allow_nan=False)
+
+
+def _score_normalizer(
+    results: Results, predictions: Predictions, normalizer: str, options: ScoringOptions, bootstrap: Bootstrap
+) -> Scored:
+    references, hypotheses = normalized(predictions, normalizer, options.equivalents)
+    leading, measure = normalizer == results["normalizers"][0], results["measure"]
+    confusions: dict[str, Counter[tuple[str, str]]] = {system: Counter() for system in hypotheses if leading}
+    mixed = measure == "mer" or any(map(has_unspaced_script, hypotheses.values()))
+    counts = {
+        name: {
+            system: count_errors(references, texts, name, confusions.get(system) if name == measure else None)
+            for system, texts in hypotheses.items()
+        }
+        for name in ("wer", "cer", "mer")[: 3 if mixed else 2]
+    }
+    counts.setdefault("mer", counts["wer"])
+    rates = {name: _rates(by_system, bootstrap) for name, by_system in counts.items()}
+    for system in hypotheses:
+        words, characters, units = (_totals(counts[name][system], rates[name][system]) for name in counts)
+        results["scores"][system][normalizer] = {
+            **{name: rates[name][system].value for name in counts},
+            "words": words.pop("length"),
+            **words,
+            "characters": characters,
+            "mixed": units,
+        }
+    comparisons = [
+        {"baseline": baseline, "system": system, "normalizer": normalizer}
+        | compare(rates[measure][baseline], rates[measure][system])
+        for baseline, system in combinations(hypotheses, 2)
+    ]
+    judge(comparisons)
+    results["comparisons"] += comparisons
+    if leading:
+        results["groups"] = _groups(predictions, options, counts[measure], bootstrap, results["notes"])
+        results["confusions"] = {system: _most_frequent(found) for system, found in confusions.items()}
+        results["loops"] = {}
+        for system, texts in hypotheses.items():
+            rows = looping_rows(references, texts, counts["cer"][system])
+            results["loops"][system] = {"clips": len(rows), "ids": list(map(predictions.id, rows[:LISTED_LOOPS]))}
+    return Scored(results, predictions, references, hypotheses, counts[measure])
+
+
+def _rates(counts: Mapping[str, Counts], bootstrap: Bootstrap) -> dict[str, Estimate]:
+    lengths = next(iter(counts.values())).length
+    return dict(zip(counts, bootstrap.rates([count.errors for count in counts.values()], lengths), strict=True))
+
+
+def _totals(counts: Counts, rate: Estimate) -> dict[str, Any]:
+    names = "length", "errors", "substitutions", "deletions", "insertions"
+    return {**{name: int(getattr(counts, name).sum()) for name in names}, "ci": rate.interval(least=0)}
+
+
+def _most_frequent(confusions: Counter[tuple[str, str]]) -> list[dict[str, Any]]:
+    return [
+        {"reference": said, "hypothesis": written, "count": count}
+        for (said, written), count in confusions.most_common(CONFUSIONS)
+    ]
+
+
+def _groups(
+    predictions: Predictions,
+    options: ScoringOptions,
+    counts: Mapping[str, Counts],
+    bootstrap: Bootstrap,
+    notes: list[str],
+) -> dict[str, Any]:
+    bands = {find_column(predictions, name): edges for name, edges in options.bands.items()}
+    columns = predictions.group_columns if options.groups is None else options.groups
+    scored = {}
+    for column in dict.fromkeys([*columns, *bands, *options.crossed]):
+        groups = grouping(predictions, column, bands)
+        if len(groups.names) > MAX_GROUPS:
+            notes.append(f"'{column}' has {len(groups.names)} values, more than the {MAX_GROUPS} that make groups.")
+        elif len(groups.names) > 1:
+            scored[column] = score_groups(groups, counts, bootstrap)
+    # Folds are a check on the method and not a claim about people, so they are a family apart.
+    for family in ({"fold"}, scored.keys() - {"fold"}):
+        levels = [level for column in scored if column in family for level in scored[column]["levels"]]
+        judge([comparison for level in levels for comparison in level["comparisons"].values()])
+    return scored
+
+
+def _notes(bootstrap: Bootstrap) -> list[str]:
+    if bootstrap.unit == "clips":
+        cause = "There is one speaker" if bootstrap.speakers else "There are no speaker ids"
+        return [f"{cause}, so the intervals resample clips and say nothing about other speakers."]
+    if bootstrap.units < MIN_UNITS:
+        return [f"{bootstrap.units} speakers are too few to judge a difference; it takes {MIN_UNITS}."]
+    return []

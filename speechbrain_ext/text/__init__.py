@@ -1,0 +1,1 @@
+"""Text as it is scored and as it is taught."""

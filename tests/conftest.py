@@ -1,0 +1,67 @@
+import csv
+from pathlib import Path
+
+import hypothesis
+import numpy as np
+import pytest
+import soundfile
+
+from data_prep.corpus import read_corpus
+
+ROOT = Path(__file__).parent.parent
+RECIPE = ROOT / "recipes" / "CORAAL" / "whisper"
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+def write_noise(path, seconds=1.0, rate=16000, channels=1, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    noise = np.random.default_rng(list(path.name.encode())).normal(0, 0.1, (int(seconds * rate), channels))
+    soundfile.write(path, noise, rate, **options)
+    return path
+
+
+def write_csv(path, rows, **options):
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, **options).writerows(rows)
+    return path
+
+
+def small_random_whisper(source, folder):
+    """A real checkpoint's tokenizer and generation settings on a tiny network."""
+    import torch
+    import transformers
+
+    sizes = {"d_model": 32, "encoder_ffn_dim": 64, "decoder_ffn_dim": 64, "init_std": 0.2}
+    sizes |= {f"{part}_{size}": 2 for part in ("encoder", "decoder") for size in ("layers", "attention_heads")}
+    torch.manual_seed(0)
+    model = transformers.WhisperForConditionalGeneration(transformers.WhisperConfig.from_pretrained(source, **sizes))
+    for name, weight in model.named_parameters():
+        if name.endswith("bias"):
+            torch.nn.init.normal_(weight, std=0.1)
+    model.generation_config = transformers.GenerationConfig.from_pretrained(source)
+    model.save_pretrained(folder)
+    transformers.WhisperProcessor.from_pretrained(source).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def random_whisper(tmp_path_factory):
+    return small_random_whisper("openai/whisper-tiny", tmp_path_factory.mktemp("random_whisper"))
+
+
+@pytest.fixture(scope="session")
+def demo_clips():
+    return read_corpus("synthetic_demo")
+
+
+@pytest.fixture(scope="session")
+def waves(demo_clips):
+    """Synthetic speech of several lengths."""
+    import torch
+
+    from speechbrain_ext.batching import read_batch
+
+    first, second, third, fourth, fifth = read_batch(demo_clips[::57]).waves
+    return [first, second[:20_000], torch.cat([third, fourth]), fifth]
