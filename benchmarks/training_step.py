@@ -38,7 +38,7 @@ class Peer:
     our_allocator: bool = False
 
 
-OURS = {"ours": ("--train_decoder", "true"), "ours-encoder-only": ()}
+OURS = "ours"
 PEERS = {
     "trainer": Peer("run_trainer"),
     "trainer-checkpointing": Peer("run_trainer", checkpointing=True),
@@ -58,17 +58,17 @@ def measure(name: str, model: str, clips: list[Clip], peer_steps: int) -> tuple[
 
     quiet_libraries()
     ticks: list[float] = []
-    if name in OURS:
-        _run_ours(name, model, clips, lambda: ticks.append(time.perf_counter()))
+    if name == OURS:
+        _run_ours(model, clips, lambda: ticks.append(time.perf_counter()))
     else:
         sample = random.Random(0).choices(clips, k=BATCH_SIZE * (WARM_UP_STEPS + peer_steps))
         _run_peer(PEERS[name], model, sample, lambda: ticks.append(time.perf_counter()))
     steps = np.diff(ticks[WARM_UP_STEPS - 1 :]).tolist()
-    seconds = statistics.mean(steps) if name in OURS else statistics.median(steps)
+    seconds = statistics.mean(steps) if name == OURS else statistics.median(steps)
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
-def _run_ours(name: str, model: str, clips: list[Clip], tick: Callable[[], None]) -> None:
+def _run_ours(model: str, clips: list[Clip], tick: Callable[[], None]) -> None:
     from benchmarks.recipe import whisper_brain
     from speechbrain_ext.hardware import tune_cpu_memory
 
@@ -76,7 +76,7 @@ def _run_ours(name: str, model: str, clips: list[Clip], tick: Callable[[], None]
     whole_batches = clips[: len(clips) // BATCH_SIZE * BATCH_SIZE]
     steps = WARM_UP_STEPS + len(whole_batches) // BATCH_SIZE
     options = "--base_model", model, "--device", "cpu", "--max_steps", str(steps), "--batch_size", str(BATCH_SIZE)
-    brain = whisper_brain("tiny", *options, *OURS[name])
+    brain = whisper_brain("tiny", *options)
     brain.on_fit_batch_end = lambda *_: tick()
     brain.train(whole_batches)
 
@@ -118,10 +118,10 @@ def main() -> None:
         if options.full_windows:
             clips = full_windows(clips, BATCH_SIZE * options.peer_steps, Path(folder))
         ours = math.nan
-        for name in [*OURS, *options.peers]:
+        for name in [OURS, *options.peers]:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _discard_output) as process:
                 seconds, memory = process.submit(measure, name, options.model, clips, options.peer_steps).result()
-            ours = seconds if name == "ours" else ours
+            ours = seconds if name == OURS else ours
             print(f"| {name} | {seconds:.2f} | {seconds / ours:.1f} | {memory:.2f} |", flush=True)
 
 

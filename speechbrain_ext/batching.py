@@ -2,10 +2,11 @@
 
 import math
 import random
+from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import accumulate, islice, pairwise
 
 import torch
 from torch import Tensor
@@ -23,9 +24,11 @@ class Batch:
     waves: list[Tensor]
 
     def parts(self, seconds: float) -> list["Batch"]:
-        """Parts of nearly equal size that hold about `seconds` of audio at most, or one clip."""
-        count = min(len(self.clips), math.ceil(sum(clip.duration for clip in self.clips) / seconds))
-        edges = [len(self.clips) * index // count for index in range(count + 1)]
+        """Runs of clips with nearly equal shares of the audio, about `seconds` at most."""
+        ends = list(accumulate(clip.duration for clip in self.clips))
+        count = math.ceil(ends[-1] / seconds)
+        cuts = {bisect(ends, ends[-1] * part / count) for part in range(1, count)}
+        edges = sorted({0, *cuts, len(ends)})
         return [Batch(self.clips[start:stop], self.waves[start:stop]) for start, stop in pairwise(edges)]
 
 

@@ -1,6 +1,7 @@
 """What a run shows while it works."""
 
 import logging
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -48,5 +49,5 @@ def quiet_libraries() -> None:
 
     transformers.logging.disable_progress_bar()
     logging.disable(logging.WARNING)
-    for category in (FutureWarning, DeprecationWarning):
-        warnings.simplefilter("ignore", category)
+    if not sys.warnoptions:  # python -W default shows them
+        warnings.simplefilter("ignore")

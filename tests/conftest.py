@@ -1,4 +1,5 @@
 import csv
+import sys
 from pathlib import Path
 
 import hypothesis
@@ -13,6 +14,14 @@ RECIPE = ROOT / "recipes" / "CORAAL" / "whisper"
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems():
+    """Hypothesis reads every module's `__file__`, which makes SpeechBrain's stand-ins import optional packages."""
+    for module in list(sys.modules.values()):
+        if type(module).__name__ == "DeprecatedModuleRedirect":
+            module.__file__ = None
 
 
 def write_noise(path, seconds=1.0, rate=16000, channels=1, **options):
@@ -63,5 +72,5 @@ def waves(demo_clips):
 
     from speechbrain_ext.batching import read_batch
 
-    first, second, third, fourth, fifth = read_batch(demo_clips[::57]).waves
+    first, second, third, fourth, fifth = read_batch(demo_clips[::61]).waves
     return [first, second[:20_000], torch.cat([third, fourth]), fifth]

@@ -88,7 +88,7 @@ def test_each_epoch_holds_each_clip_once_in_a_new_order(demo_clips):
 def test_a_batch_in_parts_gives_the_whole_batch_gradient(random_whisper, demo_clips):
     batch, found = read_batch(demo_clips[:5]), []
     for seconds in (100, 6):
-        options = "--precision", "fp32", "--time_masking", 0, "--seconds_per_pass", seconds, "--train_decoder"
+        options = "--precision", "fp32", "--time_masking", 0, "--seconds_per_pass", seconds
         brain = WhisperBrain(settings("tiny", "--base_model", random_whisper, *options))
         brain.init_optimizers()
         brain.optimizers_step = lambda: None

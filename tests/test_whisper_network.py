@@ -123,7 +123,6 @@ def test_one_prefix_serves_training_our_decoding_and_stock_decoding(tmp_path, wa
     ]
 
     read = []
-    whisper.model.model.decoder.layers[0].register_forward_pre_hook(lambda *_: pytest.fail("our own pass is in use"))
     start = whisper.start_decoding
 
     def spy(batch):

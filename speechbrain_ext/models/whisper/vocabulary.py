@@ -34,7 +34,8 @@ class Vocabulary:
         ]
 
     def prefix(self, language: str) -> list[int]:
-        task = [self.language_code(language), "transcribe"] if self.multilingual else []
+        code = self.language_code(language)
+        task = [code, "transcribe"] if self.multilingual else []
         return [self.ids[f"<|{name}|>"] for name in ("startoftranscript", *task, "notimestamps")]
 
     def encode(self, text: str) -> list[int]:

@@ -3,7 +3,6 @@ parent: tiny.yaml
 output_folder: results/CORAAL/whisper/reference
 
 fold_padding: false
-train_decoder: true
 
 lr: 1.0e-5
 batch_size: 16

@@ -13,11 +13,11 @@ seed: 11
 # Model
 base_model: openai/whisper-tiny
 fold_padding: true              # false computes all 30 s, exactly as transformers does
-train_decoder: false            # true for a language that the base model knows poorly
+train_decoder: true             # false trains the encoder alone
 lora_rank: 0                    # above 0, only low-rank adapters learn
 
 # Training
-lr: 5.0e-5
+lr: 2.0e-5
 batch_size: 16
 max_steps: 300
 warmup_steps: 25
