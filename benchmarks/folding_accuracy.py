@@ -60,13 +60,13 @@ def main() -> None:
     tune_cpu_memory()
     quiet_libraries()
     console.quiet = True
-    (fold,) = make_folds(read_corpus(options.corpus), folds=1, seed=11)
+    (fold,) = make_folds(read_corpus(options.corpus).clips, folds=1, seed=11)
     schedule = "--max_steps", str(options.steps), "--warmup_steps", str(options.steps // 10)
     print(f"| Strict WER | Padded | Folded | Folded minus padded |\n{'| --- ' * 4}|")
-    print_row("Decoding, untuned", fold.test, both_ways(whisper_brain("tiny"), fold.test))
+    print_row("Decoding, untuned", fold.test, both_ways(whisper_brain(fold.train, "tiny"), fold.test))
     stock, seconds = {}, {}
     for name, folded in (("padded", "false"), ("folded", "true")):
-        brain = whisper_brain("tiny", *schedule, "--fold_padding", folded)
+        brain = whisper_brain(fold.train, "tiny", *schedule, "--fold_padding", folded)
         started = time.perf_counter()
         brain.train(fold.train)
         seconds[name] = round(time.perf_counter() - started)

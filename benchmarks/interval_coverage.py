@@ -19,7 +19,7 @@ def coverage(speakers: int, inequality: float, method: str, studies: int, draws:
         words = np.ceil(generator.lognormal(np.log(150), inequality, speakers)).astype(int)
         rates = generator.beta(2, 5, speakers)
         errors = [generator.binomial(words, rates), generator.binomial(words, rates * generator.beta(6, 2, speakers))]
-        before, after = Bootstrap(list(map(str, range(speakers))), speakers, draws, study, method).rates(errors, words)
+        before, after = Bootstrap((), np.arange(speakers), draws, study, method).rates(errors, words)
         change = compare(before, after)
         for name, interval in zip(TRUTH, (before.interval(), change["ci"], change["relative_ci"]), strict=True):
             held[name] += interval is not None and interval[0] <= TRUTH[name] <= interval[1]

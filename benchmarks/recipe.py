@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from data_prep.clips import Clip
 from recipes.CORAAL.whisper import train
 from speechbrain_ext.hparams import parse_command_line
 from speechbrain_ext.settings import load_settings
 
 
-def whisper_brain(*arguments: str) -> train.WhisperBrain:
-    return train.WhisperBrain(load_settings(parse_command_line(arguments, Path(train.__file__).parent)))
+def whisper_brain(clips: list[Clip], *arguments: str) -> train.WhisperBrain:
+    return train.WhisperBrain(load_settings(parse_command_line(arguments, Path(train.__file__).parent)), clips)

@@ -28,13 +28,13 @@ def with_jiwer(references: list[str], hypotheses: list[str]) -> tuple[list[int],
     return errors, 100 * jiwer.process_characters(references, hypotheses, characters, characters).cer
 
 
-def with_speechbrain(references: list[str], hypotheses: list[str]) -> tuple[list[int], float]:
+def with_speechbrain(references: list[str], hypotheses: list[str]) -> tuple[list[int], None]:
     from speechbrain.utils.metric_stats import ErrorRateStats
 
-    words, characters = ErrorRateStats(), ErrorRateStats(split_tokens=True)
-    for stats in (words, characters):
-        stats.append(list(range(len(references))), [h.split() for h in hypotheses], [r.split() for r in references])
-    return [clip["num_edits"] for clip in words.scores], characters.summarize("error_rate")
+    # WER alone, which is less than the others do: its CER takes many times as long.
+    words = ErrorRateStats()
+    words.append(list(range(len(references))), [h.split() for h in hypotheses], [r.split() for r in references])
+    return [clip["num_edits"] for clip in words.scores], None
 
 
 def intervals(by_speaker: np.ndarray) -> dict[str, Any]:
@@ -46,10 +46,10 @@ def intervals(by_speaker: np.ndarray) -> dict[str, Any]:
 
 
 def main(peer: str, path: str) -> None:
-    with open(path, encoding="utf-8", newline="") as file:  # noqa: PTH123
+    with open(path, encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
     references = [strict(row["reference"]) for row in rows]
-    count = {"jiwer": with_jiwer, "speechbrain": with_speechbrain}[peer]
+    count: Any = {"jiwer": with_jiwer, "speechbrain": with_speechbrain}[peer]
     errors, cers = zip(*(count(references, [strict(row[f"hyp_{s}"]) for row in rows]) for s in SYSTEMS), strict=True)
     numbers = np.array([[len(text.split()) for text in references], *errors]).T
     speakers = np.unique([row["spk_id"] for row in rows], return_inverse=True)[1]

@@ -5,22 +5,15 @@ The tables are synthetic: two systems, 1,000 speakers, two group columns, and se
 
 import argparse
 import json
-import multiprocessing
-import os
 import random
 import string
-import subprocess
 import sys
 import tempfile
-import time
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
+from benchmarks.commands import MANYVOICES, in_another_process, timed
 from data_prep.tables import write_table
-
-OURS = [str(Path(sys.executable).with_name("manyvoices")), "score", "--json"]
-PEERS = [sys.executable, "-m", "benchmarks.scoring_peers"]
 
 
 def make_table(path: Path, clips: int, lengths: tuple[int, int] = (4, 20)) -> None:
@@ -45,16 +38,6 @@ def make_table(path: Path, clips: int, lengths: tuple[int, int] = (4, 20)) -> No
     write_table(path, dict(zip(header, zip(*rows, strict=True), strict=True)))
 
 
-def run(command: list[str]) -> tuple[float, float, Any]:
-    """Wall seconds, peak memory in GB, and the JSON that the command printed."""
-    started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        printed = process.stdout.read()
-        usage = os.wait4(process.pid, 0)[2]
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9, json.loads(printed)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", nargs="*", choices=["jiwer", "speechbrain"], default=["jiwer", "speechbrain"])
@@ -68,16 +51,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "predictions.csv"
         for name, (clips, lengths, peers) in cases.items():
-            # A command starts with its parent's peak memory, so the table is made elsewhere.
-            maker = multiprocessing.Process(target=make_table, args=(path, clips, lengths))
-            maker.start()
-            maker.join()
-            ours, memory, results = run([*OURS, str(path)])
-            print(f"| {name} | ours | {ours:.2f} | 1.0 | {memory:.2f} |", flush=True)
+            in_another_process(make_table, path, clips, lengths)
+            runs = {"ours": timed([MANYVOICES, "score", "--json", str(path)])}
+            errors = [entry["strict"]["errors"] for entry in json.loads(runs["ours"].printed)["scores"].values()]
             for peer in peers:
-                seconds, memory, theirs = run([*PEERS, peer, str(path)])
-                assert theirs["errors"] == [entry["strict"]["errors"] for entry in results["scores"].values()]
-                print(f"| {name} | {peer} | {seconds:.2f} | {seconds / ours:.1f} | {memory:.2f} |", flush=True)
+                runs[peer] = timed([sys.executable, "-m", "benchmarks.scoring_peers", peer, str(path)])
+                assert json.loads(runs[peer].printed)["errors"] == errors
+            for command, run in runs.items():
+                ratio = run.seconds / runs["ours"].seconds
+                print(f"| {name} | {command} | {run.seconds:.2f} | {ratio:.1f} | {run.gigabytes:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,8 @@ class PeerSettings:
 
 
 def _labels(tokenizer: Any, clips: list[Clip], length: int | None = None) -> torch.Tensor:
-    rows = [torch.tensor(tokenizer(as_whisper_writes(clip.text)).input_ids) for clip in clips]
+    target = as_whisper_writes([clip.text for clip in clips])
+    rows = [torch.tensor(tokenizer(target(clip.text)).input_ids) for clip in clips]
     labels = pad_sequence(rows, batch_first=True, padding_value=IGNORED)
     return torch.nn.functional.pad(labels, (0, length - labels.shape[1]), value=IGNORED) if length else labels
 

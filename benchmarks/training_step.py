@@ -45,10 +45,11 @@ PEERS = {
     "trainer-compiled": Peer("run_trainer", compiled=True),
     "trainer-eager": Peer("run_trainer", attention="eager"),
     "trainer-fp32": Peer("run_trainer", precision="fp32"),
-    "trainer-our-allocator": Peer("run_trainer", our_allocator=True),
     "speechbrain": Peer("run_speechbrain"),
     "speechbrain-checkpointing": Peer("run_speechbrain", checkpointing=True),
-    "speechbrain-fp32": Peer("run_speechbrain", precision="fp32"),
+    # Not settings of theirs: what they would gain from our tuning of the C library's allocator.
+    "speechbrain-our-allocator": Peer("run_speechbrain", our_allocator=True),
+    "speechbrain-eager-our-allocator": Peer("run_speechbrain", attention="eager", our_allocator=True),
 }
 
 
@@ -76,7 +77,7 @@ def _run_ours(model: str, clips: list[Clip], tick: Callable[[], None]) -> None:
     whole_batches = clips[: len(clips) // BATCH_SIZE * BATCH_SIZE]
     steps = WARM_UP_STEPS + len(whole_batches) // BATCH_SIZE
     options = "--base_model", model, "--device", "cpu", "--max_steps", str(steps), "--batch_size", str(BATCH_SIZE)
-    brain = whisper_brain("tiny", *options)
+    brain = whisper_brain(clips, "tiny", *options)
     brain.on_fit_batch_end = lambda *_: tick()
     brain.train(whole_batches)
 
@@ -112,7 +113,7 @@ def main() -> None:
     parser.add_argument("--peer_steps", type=int, default=3)
     parser.add_argument("--full_windows", action="store_true", help="join the clips into ones of 30 s")
     options = parser.parse_args()
-    clips = [clip for clip in read_corpus(options.corpus) if clip.duration <= 30]
+    clips = [clip for clip in read_corpus(options.corpus).clips if clip.duration <= 30]
     print(f"| Contender | Step (s) | Times ours | Peak memory (GB) |\n{'| --- ' * 4}|")
     with tempfile.TemporaryDirectory() as folder:
         if options.full_windows:

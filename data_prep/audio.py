@@ -1,5 +1,7 @@
-"""Audio files as 16 kHz mono."""
+"""Audio files as 16 kHz mono. A segment is read in place, without the rest of its file."""
 
+import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,28 +12,90 @@ from data_prep.clips import Clip
 from data_prep.errors import InputError
 
 SAMPLE_RATE = 16000
+CONTAINER_SUFFIXES = (".m4a", ".mp4", ".aac", ".webm", ".mov", ".mkv", ".wma")
+AUDIO_SUFFIXES = (".wav", ".flac", ".opus", ".ogg", ".mp3", ".aiff", ".aif", *CONTAINER_SUFFIXES)
+# libsndfile's log of a header that promises more than the file holds.
+SHORT_DATA = re.compile(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
+# Recorders that write to a stream put one of the largest sizes in the header.
+UNKNOWN_SIZE = 0x7FFF0000
+END_TOLERANCE_SECONDS = 0.1
+
+
+class AudioError(InputError):
+    def __init__(self, path: Path | str, reason: str) -> None:
+        fix = (
+            "Correct the path"
+            if reason == "missing audio"
+            else "Copy or save it again (WAV, FLAC, MP3, Ogg, Opus, M4A)"
+        )
+        self.reason, self.detail = reason, f"{path}: {fix}, or remove the row."
+        super().__init__(f"{reason}. {self.detail}")
 
 
 def read_audio(clip: Clip) -> np.ndarray:
     start, stop = clip.segment or (0, None)
     try:
-        samples, rate = soundfile.read(clip.wav, start=start, stop=stop, dtype="float32", always_2d=True)
-    except soundfile.SoundFileError as error:
-        raise InputError(f"{clip.origin}: {_unreadable(clip.wav)}") from error
+        samples, rate = _read(os.fspath(clip.wav), start, stop)
+    except AudioError as error:
+        raise InputError(f"{clip.origin}: {error}") from error
     mono = samples.mean(axis=1)
+    if not len(mono) or not np.isfinite(mono).all():
+        raise InputError(f"{clip.origin}: {AudioError(clip.wav, 'unreadable audio')}")
     return mono if rate == SAMPLE_RATE else soxr.resample(mono, rate, SAMPLE_RATE)
 
 
-def measure_audio(path: Path) -> tuple[int, int]:
-    """A file's number of samples and its rate."""
+def _read(path: str, start: int, stop: int | None) -> tuple[np.ndarray, int]:
     try:
-        with soundfile.SoundFile(path) as file:
-            return file.frames, file.samplerate
-    except soundfile.SoundFileError as error:
-        raise InputError(_unreadable(path)) from error
+        if path.lower().endswith(CONTAINER_SUFFIXES):
+            from data_prep import containers  # FFmpeg's libraries are slow to load
+
+            return containers.read(path, start, stop)
+        return soundfile.read(path, start=start, stop=stop, dtype="float32", always_2d=True)
+    except (soundfile.SoundFileError, ValueError, TypeError) as error:
+        raise _unreadable(path) from error
 
 
-def _unreadable(path: Path) -> str:
-    if not path.is_file():
-        return f"{path} does not exist. Correct the path or remove the row."
-    return f"{path} cannot be read. Save it again as WAV, FLAC, MP3, Ogg or Opus, or remove the row."
+def measure_audio(path: Path | str) -> tuple[int, int]:
+    """A file's number of samples and its rate, after a check that its end is there."""
+    path = os.fspath(path)
+    try:
+        if path.lower().endswith(CONTAINER_SUFFIXES):
+            from data_prep import containers
+
+            samples, rate = containers.measure(path)
+            whole = len(containers.read(path, _near_end(samples, rate), None)[0]) > 0
+        else:
+            with soundfile.SoundFile(path) as file:
+                samples, rate = file.frames, file.samplerate
+                whole = _is_whole(file)
+    except (soundfile.SoundFileError, ValueError, TypeError) as error:
+        raise _unreadable(path) from error
+    if not samples or not whole:
+        raise AudioError(path, "truncated audio" if samples else "empty audio")
+    return samples, rate
+
+
+def _is_whole(file: soundfile.SoundFile) -> bool:
+    log = file.extra_info
+    if sizes := SHORT_DATA.search(log):
+        return not int(sizes[2]) + 8 < int(sizes[1]) < UNKNOWN_SIZE
+    if file.format == "OGG":
+        # Live recorders leave out the end-of-stream bit too, but they finish their last page.
+        return not ("lacks an end-of-stream" in log and "Junk after the last page" in log) and file.frames < 2**62
+    if file.format not in ("FLAC", "MP3"):
+        return True
+    try:
+        file.seek(_near_end(file.frames, file.samplerate))
+        return len(file.read(1)) == 1
+    except soundfile.SoundFileError:
+        return False
+
+
+def _near_end(samples: int, rate: int) -> int:
+    return max(0, samples - round(END_TOLERANCE_SECONDS * rate))
+
+
+def _unreadable(path: str) -> AudioError:
+    if not Path(path).is_file():
+        return AudioError(path, "missing audio")
+    return AudioError(path, "unreadable audio" if Path(path).stat().st_size else "empty audio")

@@ -1,4 +1,4 @@
-"""The record that every reader yields."""
+"""The records that every reader yields."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,3 +19,26 @@ class Clip:
     """Seconds, as measured by the validator."""
     origin: str = field(default="", compare=False)
     """The file and row that it came from, for messages."""
+    times: tuple[float, float] | None = None
+    """Start and end in seconds, for the validator to turn into `segment`. The end may be infinite."""
+
+
+@dataclass(frozen=True, slots=True)
+class Omission:
+    """Something in a corpus that is not among its clips."""
+
+    origin: str
+    id: str
+    reason: str
+    """The same words for all of a kind, so that they can be counted."""
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.origin}: {self.reason}. {self.detail}".strip()
+
+
+@dataclass(frozen=True)
+class Corpus:
+    clips: list[Clip]
+    left_out: list[Omission]
+    notes: list[str]

@@ -1,48 +1,62 @@
 """From a corpus's name or path to its checked clips."""
 
+import re
 from pathlib import Path
 
-from data_prep.clips import Clip
-from data_prep.errors import InputError
-from data_prep.readers.hub import HUB_CORPORA, download
-from data_prep.readers.kaldi import read_kaldi
-from data_prep.readers.table import read_clip_table
+from data_prep.clips import Clip, Corpus, Omission
+from data_prep.counting import counted
+from data_prep.errors import InputError, listing
+from data_prep.layouts import LAYOUTS, read_path
+from data_prep.readers.huggingface import NAMED_CORPORA, HubCorpus, read_hub
+from data_prep.reading import Reading, ReadOptions
 from data_prep.validate import validate
 
 DEMO_FOLDER = Path(__file__).parent / "demo_corpus"
-TABLE_NAMES = ("metadata.csv", "metadata.tsv", "metadata.jsonl")
-LAYOUTS = "a Kaldi folder (wav.scp, text, utt2spk) or a folder with a metadata.csv (file_name, transcription, speaker)"
+# A few bad clips are left out and listed. More are a sign that something is wrong with the whole corpus.
+STRAY_SHARE = 0.01
+HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
-def read_corpus(source: str, option: str = "--corpus") -> list[Clip]:
-    """`option` is the command-line option that messages tell the user to change."""
-    return validate(_read(_locate(source, option), option), source)
+class CorpusProblems(InputError):
+    def __init__(self, source: str, problems: list[Omission]) -> None:
+        self.problems = problems
+        heading = f"{source} has {counted(len(problems), 'problem')}:"
+        super().__init__(f"{listing(heading, problems)}\nFix them, or pass --skip_problems to leave those clips out.")
 
 
-def _locate(source: str, option: str) -> Path:
-    if source == "synthetic_demo":
-        return DEMO_FOLDER
-    path = Path(source).expanduser()
-    if path.exists():
-        return path
-    corpus = next((hub for key, hub in HUB_CORPORA.items() if source.lower() in (key, hub.name.lower())), None)
-    if corpus is None:
-        names = ", ".join([*HUB_CORPORA, "synthetic_demo"])
-        raise InputError(f"'{source}' does not exist. {option} takes {LAYOUTS}, or one of: {names}.")
-    try:
-        return download(corpus)
-    except InputError as error:
-        raise InputError(
-            f"{error} Check the connection and run again, or pass {option} PATH with {LAYOUTS}."
-        ) from error
+def read_corpus(source: str | Path, options: ReadOptions | None = None, option: str = "--corpus") -> Corpus:
+    """`option` is what messages tell the user to change."""
+    reading = Reading(options or ReadOptions())
+    return check(read_unchecked(str(source), reading, option), reading, str(source))
 
 
-def _read(path: Path, option: str) -> list[Clip]:
-    if path.is_file():
-        return read_clip_table(path)
-    if (path / "wav.scp").exists():
-        return read_kaldi(path)
-    for file in sorted(path.iterdir()):
-        if file.name.lower() in TABLE_NAMES:
-            return read_clip_table(file)
-    raise InputError(f"{path} holds no wav.scp and no metadata.csv. {option} takes {LAYOUTS}.")
+def read_unchecked(source: str, reading: Reading, option: str) -> list[Clip]:
+    path = DEMO_FOLDER if source == "synthetic_demo" else Path(source).expanduser()
+    named = next(
+        (corpus for key, corpus in NAMED_CORPORA.items() if source.lower() in (key, corpus.name.lower())), None
+    )
+    if source and path.exists():
+        return read_path(path.resolve(), reading)
+    if named or (HUB_NAME.fullmatch(source) and not path.parent.exists()):
+        return read_hub(named or HubCorpus(source, reading.options.subset), reading, option)
+    names = ", ".join([*NAMED_CORPORA, "synthetic_demo"])
+    raise InputError(f"'{source}' does not exist. {option} takes {LAYOUTS}; a Hub data set's name; or one of {names}.")
+
+
+def check(clips: list[Clip], reading: Reading, source: str) -> Corpus:
+    # A reader's fault may stand for a whole recording, so only the validator's can count as a stray few.
+    tolerated = 0 if reading.problems else STRAY_SHARE * len(clips)
+    sound = validate(clips, reading)
+    if reading.problems and not (sound and (reading.options.skip_problems or len(clips) - len(sound) <= tolerated)):
+        raise CorpusProblems(source, reading.problems)
+    if reading.problems:
+        reading.note(
+            listing(
+                f"Going on without the clips of {counted(len(reading.problems), 'problem')}:",
+                reading.problems,
+                shown=10,
+            )
+        )
+    if not sound:
+        raise InputError(f"{source} holds no clips with both audio and a transcript.")
+    return Corpus(sound, reading.problems + reading.left_out, reading.notes)

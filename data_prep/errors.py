@@ -11,11 +11,15 @@ class InputError(Exception):
     """Its message names the cause and the fix, and commands print it with no traceback."""
 
 
+def listing(heading: str, problems: Sequence[object], shown: int = SHOWN_PROBLEMS) -> str:
+    more = [f"and {len(problems) - shown:,} more"] if len(problems) > shown else []
+    return "\n  ".join([heading, *map(str, problems[:shown]), *more])
+
+
 def refuse(heading: str, problems: Sequence[str]) -> None:
     """Raise one error that lists the problems, if there are any."""
     if problems:
-        more = [f"and {len(problems) - SHOWN_PROBLEMS} more"] if len(problems) > SHOWN_PROBLEMS else []
-        raise InputError("\n  ".join([heading, *problems[:SHOWN_PROBLEMS], *more]))
+        raise InputError(listing(heading, problems))
 
 
 @contextmanager

@@ -1,13 +1,18 @@
 """Read users' text files, and write ours whole or not at all."""
 
+import gzip
+import json
+import os
 import shutil
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from data_prep.errors import InputError
 
+PREPARED = "prepared.json"
 MAX_TEXT_BYTES = 2 * 1024**3
 SAVE_AS_UTF8 = "Save it as UTF-8 (in Excel, 'CSV UTF-8')."
 
@@ -17,10 +22,11 @@ def text_lines(path: Path) -> Iterator[TextIO]:
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise InputError(f"{path} is larger than the limit of 2 GB. Split it into smaller files.")
-        with path.open(encoding="utf-8-sig") as file:
+        opener: Any = gzip.open if path.suffix == ".gz" else open
+        with opener(path, "rt", encoding="utf-8-sig") as file:
             yield file
-    except OSError as error:
-        raise InputError(f"{path} cannot be opened: {error.strerror}.") from error
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path} cannot be opened: {getattr(error, 'strerror', None) or error}.") from error
     except UnicodeDecodeError as error:
         near = error.object[max(0, error.start - 20) : error.end + 20].decode(errors="replace")
         raise InputError(f"{path} is not UTF-8 text, near {near!r}. {SAVE_AS_UTF8}") from error
@@ -29,6 +35,26 @@ def text_lines(path: Path) -> Iterator[TextIO]:
 def read_text(path: Path) -> str:
     with text_lines(path) as file:
         return file.read()
+
+
+def read_json(path: Path, decode: Callable[[str], Any] = json.loads) -> dict[str, Any]:
+    try:
+        return {**decode(read_text(path))}
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{path} is not one JSON object: {error}.") from error
+
+
+def json_lines(path: Path, decode: Callable[[str], Any] = json.loads) -> Iterator[tuple[int, dict[str, Any]]]:
+    with text_lines(path) as source:
+        for line, text in enumerate(source, 1):
+            if text.strip():
+                try:
+                    record = {**decode(text)}
+                except (ValueError, TypeError) as error:
+                    raise InputError(
+                        f"{path}, line {line}: not JSON Lines. Put one whole object on each line."
+                    ) from error
+                yield line, record
 
 
 def read_keyed_lines(path: Path) -> dict[str, tuple[int, str]]:
@@ -42,19 +68,26 @@ def read_keyed_lines(path: Path) -> dict[str, tuple[int, str]]:
     return entries
 
 
-def resolve_path(folder: Path, written: str) -> Path:
-    """A path as written in a file in `folder`, on Windows or elsewhere."""
-    return folder / written.strip().replace("\\", "/")
+def files_under(folder: Path, skip: Path | None = None) -> list[Path]:
+    """Every file in a tree, less hidden ones and those under `skip`."""
+    files, skipped = [], skip and skip.resolve()
+    for root, folders, names in os.walk(folder):
+        folders[:] = sorted(n for n in folders if not n.startswith((".", "__")) and Path(root, n) != skipped)
+        files += [Path(root, name) for name in sorted(names) if not name.startswith((".", "~$"))]
+    return files
 
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """A place to write a file or a new folder, which takes the name `path` once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    yield partial
-    partial.replace(path)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,23 +1,26 @@
 """Manifests: `ID,duration,wav,spk_id,wrd`, then `start`, `stop` for segments, then the groups."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from data_prep.clips import Clip
+from data_prep.clips import Clip, Omission
 from data_prep.tables import write_table
 
 
-def write_manifest(path: Path, clips: Sequence[Clip]) -> None:
-    write_table(path, manifest_columns(clips, path.parent))
+def write_manifest(path: Path, clips: Sequence[Clip], root: Path | None = None) -> None:
+    """`root` is the folder that moves as a whole: by default, the manifest's own."""
+    write_table(path, manifest_columns(clips, path.parent, root))
 
 
-def manifest_columns(clips: Sequence[Clip], folder: Path) -> dict[str, list[str]]:
-    """Audio inside `folder` gets a relative path and other audio an absolute one, so the folder can move."""
-    folder = folder.resolve()
+def manifest_columns(clips: Sequence[Clip], folder: Path, root: Path | None = None) -> dict[str, list[str]]:
+    """Audio inside `root` gets a path relative to `folder`, and other audio an absolute one, so `root` can move."""
+    folder, inside = folder.resolve(), f"{(root or folder).resolve()}{os.sep}"
+    paths = (str(clip.wav) for clip in clips)
     columns = {
         "ID": [clip.id for clip in clips],
         "duration": [f"{clip.duration:.3f}" for clip in clips],
-        "wav": [(c.wav.relative_to(folder) if c.wav.is_relative_to(folder) else c.wav).as_posix() for c in clips],
+        "wav": [os.path.relpath(path, folder) if path.startswith(inside) else path for path in paths],
         "spk_id": [clip.speaker for clip in clips],
         "wrd": [clip.text for clip in clips],
     }
@@ -26,4 +29,10 @@ def manifest_columns(clips: Sequence[Clip], folder: Path) -> dict[str, list[str]
             columns[name] = [str(clip.segment[index]) if clip.segment else "" for clip in clips]
     for name in dict.fromkeys(name for clip in clips for name in clip.groups):
         columns.setdefault(name, [clip.groups.get(name, "") for clip in clips])
+    columns.pop("split", None)  # a manifest's name says its part, and the corpus's own split may have been replaced
     return columns
+
+
+def write_omissions(path: Path, omissions: Sequence[Omission]) -> None:
+    fields = {"ID": "id", "reason": "reason", "origin": "origin", "detail": "detail"}
+    write_table(path, {column: [getattr(omission, name) for omission in omissions] for column, name in fields.items()})

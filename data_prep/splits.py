@@ -1,17 +1,23 @@
 """Seeded splits that never share a speaker."""
 
 import random
+import re
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import zip_longest
 
+import numpy as np
+
 from data_prep.clips import Clip
-from data_prep.errors import InputError, refuse
+from data_prep.errors import InputError
+from data_prep.tables import column_key
 
 DEFAULT_FOLDS = 5
 VALIDATION_WAYS = 8
 MIN_SPEAKERS = 3
+AUTO_STRATA = ("site", "accent", "dialect")
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("valid", "validation", "val", "dev", "development"), "valid"),
@@ -26,34 +32,54 @@ class Fold:
     test: list[Clip]
 
 
+def split_name(text: str) -> str | None:
+    """train, valid or test, for names such as `dev-clean` and `train_manifest.json`."""
+    return next((SPLIT_NAMES[word] for word in re.findall("[a-z]+", text.lower()) if word in SPLIT_NAMES), None)
+
+
+def own_split_names(clips: list[Clip]) -> Callable[[Clip], str | None] | None:
+    """Each clip's part, if the corpus has a split of its own. With no test part, its validation part is tested."""
+    parts = {value: split_name(value) for value in {clip.groups.get("split", "") for clip in clips}}
+    if "test" not in parts.values():
+        parts = {value: "test" if part == "valid" else part for value, part in parts.items()}
+    return (lambda clip: parts[clip.groups.get("split", "")]) if {"train", "test"} <= set(parts.values()) else None
+
+
 def count_speakers(clips: list[Clip]) -> int:
     return len({clip.speaker for clip in clips} - {""})
 
 
-def make_folds(clips: list[Clip], folds: int | None, seed: int, stratify_by: str | None = None) -> list[Fold]:
+def speaker_caveats(clips: list[Clip]) -> list[str]:
+    speakers = count_speakers(clips)
+    if speakers >= MIN_SPEAKERS:
+        return []
+    named = ("no speakers", "one speaker", "two speakers")[speakers]
+    return [
+        f"The corpus names {named}, so the voices that are tested may be trained on too. Other voices may gain less."
+    ]
+
+
+def make_folds(
+    clips: list[Clip], folds: int | None, seed: int, stratify_by: str | None = "auto", split_by: str | None = "auto"
+) -> list[Fold]:
     """With `folds=None`, the corpus's own split, or else five folds. One fold is a single split.
 
-    With fewer than three speakers, it is the clips that are split.
+    No two parts share a speaker (if there are three or more) or a value of `split_by`.
     """
-    columns = list(clips[0].groups)
-    if stratify_by == "auto":
-        stratify_by = "site" if "site" in columns else None
-    if stratify_by and (stratify_by := stratify_by.lower()) not in columns:
-        raise InputError(
-            f"There is no column '{stratify_by}' to stratify by. There are: {', '.join(columns) or 'none'}."
-        )
-    by_speaker = count_speakers(clips) >= MIN_SPEAKERS
-    splitter = _Splitter(seed, stratify_by, by_speaker)
-    if folds is None and (own := _own_split(clips, by_speaker)):
-        train, valid = (own.train, own.valid) if own.valid else splitter.hold_out(own.train, VALIDATION_WAYS)
-        return [Fold(train, valid, own.test)]
+    splitter = _splitter(clips, seed, stratify_by, split_by)
+    if folds is None and (part_of := own_split_names(clips)):
+        train, valid, test = ([clip for clip in clips if part_of(clip) == part] for part in ("train", "valid", "test"))
+        return [Fold(train, valid, test) if valid else Fold(*splitter.hold_out(train), test)]
     available = splitter.count(clips)
     if available < max(folds or 0, MIN_SPEAKERS):
-        unit = "speakers" if by_speaker else "clips"
-        raise InputError(f"{available} {unit} are too few to split that way. Add more, or pass a smaller --folds.")
+        raise InputError(
+            f"The corpus falls into only {available} separate {splitter.unit}, too few to split that way. "
+            "Add more, or change --folds or --split_by."
+        )
     ways = folds if folds and folds > 1 else min(DEFAULT_FOLDS, available)
-    parts = splitter.split(clips, ways)[: 1 if folds == 1 else None]
-    return [Fold(*splitter.hold_out(rest, VALIDATION_WAYS), test) for rest, test in parts]
+    return [
+        Fold(*splitter.hold_out(rest), test) for rest, test in splitter.split(clips, ways)[: 1 if folds == 1 else None]
+    ]
 
 
 def sample_across_speakers(clips: list[Clip], count: int, seed: int) -> list[Clip]:
@@ -68,51 +94,72 @@ def sample_across_speakers(clips: list[Clip], count: int, seed: int) -> list[Cli
 class _Splitter:
     seed: int
     stratify_by: str | None
-    by_speaker: bool
-
-    def units(self, clips: list[Clip]) -> list[str]:
-        return [clip.speaker if self.by_speaker else clip.id for clip in clips]
+    unit: str
+    unit_of: Callable[[Clip], str]
 
     def count(self, clips: list[Clip]) -> int:
-        return len(set(self.units(clips)))
+        return len(set(map(self.unit_of, clips)))
 
     def split(self, clips: list[Clip], ways: int) -> list[tuple[list[Clip], list[Clip]]]:
-        from sklearn.model_selection import GroupKFold, StratifiedGroupKFold  # slow to import
+        from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold  # slow to import
 
-        strata, units = [clip.groups.get(self.stratify_by or "", "") for clip in clips], self.units(clips)
+        strata = [clip.groups.get(self.stratify_by or "", "") for clip in clips]
+        units = _codes(list(map(self.unit_of, clips)))
         parts = []
-        if max(map(strata.count, set(strata))) >= ways:
+        if max(Counter(strata).values()) >= ways:
+            kind = StratifiedKFold if self.unit == "clips" else StratifiedGroupKFold
             with warnings.catch_warnings(action="ignore"):  # a rare stratum is missing from some folds
-                parts = list(
-                    StratifiedGroupKFold(ways, shuffle=True, random_state=self.seed).split(clips, strata, units)
-                )
+                parts = list(kind(ways, shuffle=True, random_state=self.seed).split(units, _codes(strata), units))
         if not parts or not all(len(held_out) for _, held_out in parts):  # too few speakers to stratify
-            parts = list(GroupKFold(ways, shuffle=True, random_state=self.seed).split(clips, groups=units))
-        return [([clips[i] for i in rest], [clips[i] for i in held_out]) for rest, held_out in parts]
+            parts = list(GroupKFold(ways, shuffle=True, random_state=self.seed).split(units, groups=units))
+        return [([clips[i] for i in rest.tolist()], [clips[i] for i in held.tolist()]) for rest, held in parts]
 
-    def hold_out(self, clips: list[Clip], ways: int) -> tuple[list[Clip], list[Clip]]:
-        if self.count(clips) > 1:
-            return self.split(clips, min(ways, self.count(clips)))[0]
-        raise InputError(
-            "Too few speakers or clips are left for both training and validation. Add more, or pass a larger --folds."
+    def hold_out(self, clips: list[Clip]) -> tuple[list[Clip], list[Clip]]:
+        if (count := self.count(clips)) < 2:
+            raise InputError(
+                f"Too few {self.unit} are left for both training and validation. Add more, or change --folds."
+            )
+        return self.split(clips, min(VALIDATION_WAYS, count))[0]
+
+
+def _codes(values: list[str]) -> np.ndarray:
+    """Integers in the order of the values, so that scikit-learn splits them as it would the values."""
+    index = {value: code for code, value in enumerate(sorted(set(values)))}
+    return np.array([index[value] for value in values])
+
+
+def _splitter(clips: list[Clip], seed: int, stratify_by: str | None, split_by: str | None) -> _Splitter:
+    columns = {column_key(name): name for name in dict.fromkeys(name for clip in clips for name in clip.groups)}
+    by_speaker = count_speakers(clips) >= MIN_SPEAKERS
+    if stratify_by == "auto":
+        stratify_by = next((name for name in AUTO_STRATA if name in columns), None)
+    if split_by == "auto":  # without speakers, a recording is the nearest thing to one
+        recordings = {clip.groups.get("recording") for clip in clips}
+        split_by = "recording" if not by_speaker and len(recordings) >= MIN_SPEAKERS else None
+    for name in filter(None, (stratify_by, split_by)):
+        if column_key(name) not in columns:
+            raise InputError(
+                f"There is no column '{name}' to split on. There are: {', '.join(columns.values()) or 'none'}."
+            )
+    strata = stratify_by and columns[column_key(stratify_by)]
+    if not split_by:
+        return _Splitter(
+            seed, strata, *(("speakers", lambda c: c.speaker) if by_speaker else ("clips", lambda c: c.id))
         )
+    column = columns[column_key(split_by)]
+    if not by_speaker:
+        return _Splitter(seed, strata, f"values of '{column}'", lambda clip: clip.groups.get(column, ""))
+    linked = _linked_speakers(clips, column)
+    return _Splitter(seed, strata, f"sets of speakers that share no '{column}'", lambda clip: linked[clip.speaker])
 
 
-def _own_split(clips: list[Clip], by_speaker: bool) -> Fold | None:
-    names = [SPLIT_NAMES.get(clip.groups.get("split", "").lower()) for clip in clips]
-    if not {"train", "test"} <= set(names):
-        return None
-    named = list(zip(clips, names, strict=True))
-    refuse(
-        "The split of these clips is not train, valid or test. Correct it, or pass --folds to make new splits:",
-        [f"{clip.origin}: '{clip.groups['split']}'" for clip, name in named if name is None],
-    )
-    fold = Fold(*([clip for clip, name in named if name == part] for part in ("train", "valid", "test")))
-    shared = {clip.speaker for clip in fold.train + fold.valid} & {clip.speaker for clip in fold.test}
-    if by_speaker:
-        refuse(
-            "These speakers are in the corpus's test split and outside it too, which would flatter the result. "
-            "Correct the split, or pass --folds to make new splits:",
-            sorted(shared),
-        )
-    return fold
+def _linked_speakers(clips: list[Clip], column: str) -> dict[str, str]:
+    """For each speaker, one of those with whom a value of the column joins them, directly or through others."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    sets = DisjointSet(clip.speaker for clip in clips)
+    first: dict[str, str] = {}
+    for clip in clips:
+        if value := clip.groups.get(column):
+            sets.merge(first.setdefault(value, clip.speaker), clip.speaker)
+    return {speaker: sets[speaker] for speaker in sets}

@@ -3,14 +3,15 @@
 import csv
 import json
 import re
+import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from data_prep.errors import InputError
-from data_prep.files import SAVE_AS_UTF8, atomically, text_lines
+from data_prep.files import MAX_TEXT_BYTES, SAVE_AS_UTF8, atomically, json_lines, read_json, text_lines
 
 SEPARATORS = ",\t;|"
 TITLE_LINES = 20
@@ -26,6 +27,7 @@ class Table:
     """The line of the file on which each row starts."""
     absent: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """In JSON Lines, the rows where a key is missing or null. Their cells read as empty."""
+    row_name: str = "line"
 
     def find(self, names: Iterable[str]) -> str | None:
         """The column with the first of these names, whatever its letter case and spacing."""
@@ -41,8 +43,15 @@ class Table:
             )
         return column
 
+    def choose(self, named: str | None, usual: Sequence[str], what: str, option: str) -> str:
+        """The column that the user named with `option`, or else one with a usual name."""
+        return self.require([named] if named else usual, f"{what} (see {option})")
+
+    def choose_optional(self, named: str | None, usual: Sequence[str], what: str) -> str | None:
+        return self.require([named], what) if named else self.find(usual)
+
     def where(self, row: int) -> str:
-        return f"{self.path}, line {self.lines[row]}"
+        return f"{self.path}, {self.row_name} {self.lines[row]}"
 
 
 def column_key(name: str) -> str:
@@ -50,11 +59,13 @@ def column_key(name: str) -> str:
 
 
 def read_table(path: Path, landmarks: Sequence[str]) -> Table:
-    """Read CSV, TSV or JSON Lines. The header is the first line that has one of the `landmarks` as a cell."""
+    """Read CSV, TSV, JSON Lines or xlsx. The header is the first line that has one of the `landmarks` as a cell."""
+    if path.suffix.lower() == ".xlsx":
+        return _read_workbook(path, landmarks)
     with text_lines(path) as source:
         top = list(islice(source, TITLE_LINES))
         if "".join(top).lstrip().startswith("{"):
-            return _read_json_lines(path, chain(top, source))
+            return _read_json(path, top)
         skipped, separator = _find_header(path, top, landmarks)
         return _collect(path, _separated_rows(path, chain(top[skipped:], source), separator, skipped))
 
@@ -105,16 +116,19 @@ def _separated_rows(path: Path, source: Iterable[str], separator: str, skipped: 
 def _find_header(path: Path, top: list[str], landmarks: Sequence[str]) -> tuple[int, str]:
     if "\0" in "".join(top):
         raise InputError(f"{path} is not UTF-8 text. {SAVE_AS_UTF8}")
-    wanted = set(map(column_key, landmarks))
     for index, line in enumerate(top):
         separator = max(SEPARATORS, key=line.count)
-        names = [column_key(cell.strip().strip('"')) for cell in line.split(separator)]
-        if wanted.intersection(names) and sum(map(bool, names)) > 1:
+        if _is_header([cell.strip().strip('"') for cell in line.split(separator)], landmarks):
             return index, separator
     raise InputError(
-        f"{path} has no header with a column named {' or '.join(map(repr, landmarks[:3]))}. "
+        f"{path} has no header row with a column such as {' or '.join(map(repr, landmarks[:3]))}. "
         f"It starts with: {next(filter(None, map(str.strip, top)), 'nothing')[:100]}"
     )
+
+
+def _is_header(cells: list[str], landmarks: Sequence[str]) -> bool:
+    names = list(filter(None, map(column_key, cells)))
+    return len(names) > 1 and not set(map(column_key, landmarks)).isdisjoint(names)
 
 
 def _unquoted(cell: str) -> str:
@@ -122,23 +136,63 @@ def _unquoted(cell: str) -> str:
     return match[1].replace('""', '"') if match else cell
 
 
-def _read_json_lines(path: Path, source: Iterable[str]) -> Table:
+def _read_json(path: Path, top: list[str]) -> Table:
+    """JSON Lines, or one object that maps each id to its record, as SpeechBrain writes."""
     decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
+    keyed = path.suffix.lower() == ".json" and re.match(r'\s*\{\s*"[^"]*"\s*:\s*\{', "".join(top))
+    if keyed:
+        entries = read_json(path, decode).items()
+        records = enumerate(({"ID": id, **(entry if isinstance(entry, dict) else {})} for id, entry in entries), 1)
     columns: dict[str, list[Any]] = {}
     lines: list[int] = []
-    for line, text in enumerate(source, 1):
-        if text.strip():
-            try:
-                record = {**decode(text)}
-            except (ValueError, TypeError) as error:
-                raise InputError(f"{path}, line {line}: not JSON Lines. Put one whole object on each line.") from error
-            columns.update({name: [None] * len(lines) for name in record if name not in columns})
-            for name, cells in columns.items():
-                cells.append(record.get(name))
-            lines.append(line)
+    for line, record in records if keyed else json_lines(path, decode):
+        columns.update({name: [None] * len(lines) for name in record if name not in columns})
+        for name, cells in columns.items():
+            cells.append(record.get(name))
+        lines.append(line)
     absent = {name: [row for row, cell in enumerate(cells) if cell is None] for name, cells in columns.items()}
-    texts = {name: ["" if cell is None else str(cell) for cell in cells] for name, cells in columns.items()}
-    return Table(path, texts, lines, absent)
+    return Table(
+        path,
+        {name: list(map(cell_text, cells)) for name, cells in columns.items()},
+        lines,
+        absent,
+        "entry" if keyed else "line",
+    )
+
+
+def _read_workbook(path: Path, landmarks: Sequence[str]) -> Table:
+    """The one sheet that has the header."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_TEXT_BYTES:
+                raise InputError(f"{path} unpacks to more than the limit of 2 GB. Save it as smaller CSV files.")
+        book = CalamineWorkbook.from_path(path)
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in book.sheet_names
+        }
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} cannot be read as a workbook. Save it again, as xlsx or CSV.") from error
+    found = {}
+    for name, cells in sheets.items():
+        rows = [(line, list(map(cell_text, row))) for line, row in enumerate(cells, 1)]
+        if headers := [line for line, row in rows[:TITLE_LINES] if _is_header(row, landmarks)]:
+            found[name] = rows[headers[0] - 1 :]
+    if len(found) != 1:
+        wanted = f"with a column named {' or '.join(map(repr, landmarks[:3]))}"
+        raise InputError(f"{path} needs exactly one sheet {wanted}, and has: {', '.join(found) or 'none'}.")
+    return replace(_collect(path, iter(*found.values())), row_name="row")
+
+
+def cell_text(value: Any) -> str:
+    """A value of JSON, Arrow or a workbook, as it would stand in CSV."""
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "" if value is None else str(value)
 
 
 def write_table(path: Path, columns: Mapping[str, Sequence[object]]) -> None:

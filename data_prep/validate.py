@@ -1,53 +1,149 @@
 """One pass that measures every clip and lists every problem."""
 
+import hashlib
+import math
+import os
+import zlib
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import replace
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
 
-from data_prep.audio import measure_audio
+from data_prep.audio import AudioError, measure_audio
 from data_prep.clips import Clip
-from data_prep.errors import InputError, refuse
+from data_prep.reading import Reading
+from data_prep.splits import MIN_SPEAKERS, count_speakers, own_split_names
 
 # Times that were rounded may end a little past their recording.
 OVERSHOOT_SECONDS = 0.5
+# Fast speech has 25 characters a second.
+MAX_CHARACTERS_PER_SECOND, SPARE_CHARACTERS = 40, 20
+PARALLEL_FROM_FILES = 5000
+Fault = tuple[str, str]
+"""What is wrong, and how to fix it."""
 
 
-def validate(clips: list[Clip], source: str) -> list[Clip]:
-    """The clips with their durations and absolute paths."""
-    if not clips:
-        raise InputError(f"{source} holds no clips.")
-    measured, problems = [], []
+class Recording(NamedTuple):
+    samples: int = 0
+    rate: int = 0
+    content: Hashable = None
+    """Equal for files with the same bytes."""
+    fault: Fault | None = None
+
+
+def validate(clips: list[Clip], reading: Reading) -> list[Clip]:
+    """The sound clips, with their durations. The faults of the others go to `reading.problems`."""
+    recordings = _measure_all(list(dict.fromkeys(str(clip.wav) for clip in clips)))
     has_speakers = any(clip.speaker for clip in clips)
-    for clip in clips:
-        if not clip.id:
-            problems.append(f"{clip.origin}: the id is empty. Give the clip one.")
-        if not clip.text.strip():
-            problems.append(f"{clip.origin}: the transcript is empty. Write it or remove the row.")
-        if has_speakers and not clip.speaker:
-            problems.append(f"{clip.origin}: '{clip.id}' has no speaker, though other clips do. Name its speaker.")
-        try:
-            measured.append(replace(clip, wav=clip.wav.resolve(), duration=_duration(clip)))
-        except InputError as error:
-            problems.append(f"{clip.origin}: {error}")
-    problems += _repeats(clips, "id", lambda clip: clip.id)
-    problems += _repeats(measured, "audio", lambda clip: (clip.wav, clip.segment))
-    refuse(f"{source} cannot be used until these are fixed:", problems)
-    return measured
+    ids, sounds, speakers = _FirstSeen(), _FirstSeen(), _FirstSeen()
+    sound = []
+    for read in clips:
+        recording = recordings[str(read.wav)]
+        clip = read if recording.fault else _measured(read, recording)
+        faults = [*_text_faults(clip, has_speakers), *_audio_faults(clip, recording)]
+        if other := ids(clip.id, clip):
+            faults.append(("repeated id", f"'{clip.id}' is also at {other.origin}. Rename or remove one."))
+        if not recording.fault and (other := sounds((recording.content, clip.segment), clip)):
+            faults.append(("repeated audio", f"{clip.wav.name} holds the same as {other.origin}. Keep one of them."))
+        if (other := speakers(clip.speaker.casefold(), clip)) and other.speaker != clip.speaker:
+            faults.append(
+                ("speaker spelled two ways", f"'{clip.speaker}' is '{other.speaker}' at {other.origin}. Use one.")
+            )
+        for fault in faults:
+            reading.fault(clip.origin, clip.id, *fault)
+        if not faults:
+            sound.append(clip)
+    return _with_sound_split(clips, sound, reading) if reading.options.own_split else sound
 
 
-def _duration(clip: Clip) -> float:
-    samples, rate = measure_audio(clip.wav)
-    start, stop = clip.segment or (0, samples)
-    if not samples:
-        raise InputError(f"{clip.wav} holds no sound. Replace it or remove the row.")
-    if not 0 <= start < min(stop, samples) or stop > samples + OVERSHOOT_SECONDS * rate:
-        raise InputError(
-            f"the segment does not lie within the {samples / rate:.1f} s of {clip.wav}. Correct its times."
+class _FirstSeen(dict[Hashable, Clip]):
+    def __call__(self, key: Hashable, clip: Clip) -> Clip | None:
+        """The earlier clip with this key, if there is one."""
+        return first if (first := self.setdefault(key, clip)) is not clip else None
+
+
+def _measure_all(paths: list[str]) -> dict[str, Recording]:
+    if len(paths) < PARALLEL_FROM_FILES:
+        recordings = dict(zip(paths, map(_measure, paths), strict=True))
+    else:
+        with ProcessPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+            recordings = dict(zip(paths, pool.map(_measure, paths, chunksize=1000), strict=True))
+    alike = Counter(recording.content for recording in recordings.values())
+    for path, recording in recordings.items():
+        if not recording.fault and alike[recording.content] > 1:
+            with Path(path).open("rb") as file:
+                recordings[path] = recording._replace(content=hashlib.file_digest(file, "sha256").digest())
+    return recordings
+
+
+def _measure(path: str) -> Recording:
+    try:
+        samples, rate = measure_audio(path)
+    except AudioError as error:
+        return Recording(fault=(error.reason, error.detail))
+    # The size and a piece from the middle tell nearly all files apart. The rest are then hashed whole.
+    with open(path, "rb", buffering=0) as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(size // 2)
+        return Recording(samples, rate, size << 32 | zlib.crc32(file.read(4096)))
+
+
+def _measured(clip: Clip, recording: Recording) -> Clip:
+    segment, (samples, rate, *_) = clip.segment, recording
+    if clip.times:
+        start, end = clip.times
+        segment = round(start * rate), samples if end == math.inf else round(end * rate)
+    first, last = segment or (0, samples)
+    inside = first >= 0 and last <= samples + OVERSHOOT_SECONDS * rate
+    last = min(last, samples)
+    segment = None if (first, last) == (0, samples) else (first, last)
+    duration = max(0, last - first) / rate if inside else 0.0
+    return Clip(clip.id, clip.wav, clip.text, clip.speaker, clip.groups, segment, duration, clip.origin)
+
+
+def _text_faults(clip: Clip, has_speakers: bool) -> Iterator[Fault]:
+    if not clip.id:
+        yield "empty id", "Give the clip one."
+    if not clip.text.strip():
+        yield "empty transcript", "Write it or remove the row."
+    if has_speakers and not clip.speaker:
+        yield "no speaker", f"Other clips have one. Name the speaker of '{clip.id}'."
+
+
+def _audio_faults(clip: Clip, recording: Recording) -> Iterator[Fault]:
+    if recording.fault:
+        yield recording.fault
+    elif not clip.duration:
+        seconds = recording.samples / recording.rate
+        yield "segment outside its recording", f"{clip.wav.name} lasts {seconds:.1f} s. Correct the start and the end."
+    elif len(clip.text) > SPARE_CHARACTERS + MAX_CHARACTERS_PER_SECOND * clip.duration:
+        yield (
+            "transcript too long for its clip",
+            f"{len(clip.text)} characters in {clip.duration:.1f} s. Check that they match.",
         )
-    return (min(stop, samples) - start) / rate
 
 
-def _repeats(clips: list[Clip], what: str, key: Callable[[Clip], Hashable]) -> Iterator[str]:
-    first: dict[Hashable, Clip] = {}
-    for clip in clips:
-        if (earlier := first.setdefault(key(clip), clip)) is not clip:
-            yield f"{clip.origin}: '{clip.id}' has the same {what} as {earlier.origin}. Keep one of them."
+def _with_sound_split(clips: list[Clip], sound: list[Clip], reading: Reading) -> list[Clip]:
+    part_of: Callable[[Clip], str | None] | None = own_split_names(clips)
+    if part_of is None:
+        return sound
+    tested = (
+        {clip.speaker for clip in clips if part_of(clip) == "test"} if count_speakers(clips) >= MIN_SPEAKERS else ()
+    )
+    fix, kept = "Correct the split, or have a new one made with --folds.", []
+    for clip in sound:
+        if (part := part_of(clip)) is None:
+            reading.fault(
+                clip.origin,
+                clip.id,
+                "unknown split",
+                f"'{clip.groups.get('split', '')}' is not train, valid or test. {fix}",
+            )
+        elif part != "test" and clip.speaker in tested:
+            reading.fault(
+                clip.origin, clip.id, "speaker on both sides of the split", f"'{clip.speaker}' is tested too. {fix}"
+            )
+        else:
+            kept.append(clip)
+    return kept

@@ -23,9 +23,9 @@ class Batch:
     clips: list[Clip]
     waves: list[Tensor]
 
-    def parts(self, seconds: float) -> list["Batch"]:
+    def parts(self, seconds: float, seconds_of: Callable[[Clip], float]) -> list["Batch"]:
         """Runs of clips with nearly equal shares of the audio, about `seconds` at most."""
-        ends = list(accumulate(clip.duration for clip in self.clips))
+        ends = list(accumulate(map(seconds_of, self.clips)))
         count = math.ceil(ends[-1] / seconds)
         cuts = {bisect(ends, ends[-1] * part / count) for part in range(1, count)}
         edges = sorted({0, *cuts, len(ends)})

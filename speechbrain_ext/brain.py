@@ -65,14 +65,18 @@ class RecipeBrain(sb.Brain):
     def why_untrainable(self, clip: Clip) -> str | None:
         return None
 
+    def seconds_of_work(self, clip: Clip) -> float:
+        """How much audio the model computes for the clip, padding included."""
+        return clip.duration
+
     def caveats(self) -> list[str]:
         """What the user should know about this model before it trains."""
         return []
 
-    def __init__(self, hparams: dict[str, Any], name: str = "Training") -> None:
+    def __init__(self, hparams: dict[str, Any], corpus: Sequence[Clip], name: str = "Training") -> None:
         sb.utils.seed_everything(hparams["seed"], verbose=False)
         super().__init__(self.build_modules(hparams), hparams["opt_class"], hparams)
-        self.name = name
+        self.corpus, self.name = corpus, name
         self.history = History()
         self.on_check: Callable[[Check], None] = lambda check: None
         self.advance: Callable[[int], None] = lambda steps: None
@@ -108,7 +112,7 @@ class RecipeBrain(sb.Brain):
 
     def fit_batch(self, batch: Batch) -> Tensor:
         """One step. A long batch goes through in parts, weighted so that the gradient is the whole batch's."""
-        parts = batch.parts(self.hparams.seconds_per_pass)
+        parts = batch.parts(self.hparams.seconds_per_pass, self.seconds_of_work)
         counts = [sum(map(self.count_targets, part.clips)) for part in parts]
         total = torch.zeros((), device=self.device)
         for part, count in zip(parts, counts, strict=True):

@@ -10,21 +10,25 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from data_prep.clips import Clip
+from data_prep.clips import Clip, Omission
 from data_prep.corpus import read_corpus
 from data_prep.errors import InputError, exit_on_user_errors
-from data_prep.splits import MIN_SPEAKERS, Fold, count_speakers, make_folds, sample_across_speakers
+from data_prep.reading import ReadOptions
+from data_prep.splits import make_folds, sample_across_speakers, speaker_caveats
+from data_prep.summary import describe_omissions, size
 from speechbrain_ext.brain import Check, RecipeBrain
 from speechbrain_ext.hardware import tune_cpu_memory
 from speechbrain_ext.hparams import parse_command_line, resolved
 from speechbrain_ext.progress import clock, quiet_libraries, say
 from speechbrain_ext.reporting import formats, tables
-from speechbrain_ext.reporting.wording import AFTER, BEFORE, counted
-from speechbrain_ext.run_folder import RunFolder
+from speechbrain_ext.reporting.wording import AFTER, BEFORE
+from speechbrain_ext.run_folder import LEFT_OUT, RunFolder
 from speechbrain_ext.scoring import score
 from speechbrain_ext.scoring.results import Results, Scored, score_standard_english
 from speechbrain_ext.settings import load_settings, scoring_options
 
+# The final model's time, as a share of a fold's: it is neither validated nor tested.
+FINAL_MODEL_SHARE = 0.7
 RECORDED_VERSIONS = ("manyvoices", "speechbrain", "torch", "transformers")
 
 
@@ -47,10 +51,11 @@ class Experiment:
         self.scoring = scoring_options(hparams)
         self.folder = RunFolder(Path(hparams["output_folder"]).expanduser())
         say(f"Reading {hparams['corpus']}")
-        self.clips = read_corpus(hparams["corpus"])
+        self.corpus = read_corpus(hparams["corpus"], ReadOptions.of(hparams))
+        self.clips, self.left_out = self.corpus.clips, list(self.corpus.left_out)
         self.standard = self._read_standard_english()
-        self.folds = make_folds(self.clips, hparams["folds"], hparams["seed"], hparams["stratify_by"])
-        self.left_out: dict[str, str] = {}
+        self.folds = make_folds(self.clips, *(hparams[key] for key in ("folds", "seed", "stratify_by", "split_by")))
+        self.untrainable: set[str] = set()
         self.notes: list[str] = []
         self.training: list[dict[str, Any]] = []
 
@@ -58,39 +63,46 @@ class Experiment:
         tested = [clip for number, fold in enumerate(self.folds, 1) for clip in self._in_fold(fold.test, number)]
         others, standard_before = self._decode_untuned(tested)
         after, standard_after, standard_rows = [], [], []
-        folds_started = time.monotonic()
+        several, folds_started = len(self.folds) > 1, time.monotonic()
         for number, fold in enumerate(self.folds, 1):
-            brain = None  # frees the last fold's model before the next one loads
-            name = f"Fold {number}" if len(self.folds) > 1 else "Training"
+            name = f"Fold {number}" if several else "Training"
             brain = self._train(name, fold.train, fold.valid)
             after += brain.predict(fold.test, f"{name}, held-out clips")
             standard_after += brain.predict(self.standard, f"{name}, standard English", "en")
             standard_rows += self._in_fold(self.standard, number, rename=True)
-            if len(self.folds) > 1:
-                left = (time.monotonic() - folds_started) / number * (len(self.folds) - number + 0.7)
+            if several:
+                del brain  # before the next model loads
+                left = (time.monotonic() - folds_started) / number * (len(self.folds) - number + FINAL_MODEL_SHARE)
                 say(f"Fold {number} of {len(self.folds)} is done; about {clock(left)} left in all.")
         scored = self._score(tested, {BEFORE: others.pop(BEFORE), AFTER: after, **others})
         if self.standard:
             self._score_standard(
                 scored, standard_rows, {BEFORE: standard_before * len(self.folds), AFTER: standard_after}
             )
-        if len(self.folds) > 1:
-            brain = None
+        self._write_results(scored)  # so that they outlive a failure of the last training
+        if several:
             steps = round(statistics.median(run["chosen_step"] for run in self.training))
             brain = self._train("Final model", self.clips, steps=steps)
-        assert brain
-        return self._finish(scored, brain)
+        self.folder.write_model(brain.save_model, scored.results, self.hparams)
+        results = self._write_results(scored)
+        say(f"\n{formats.as_text(results, tables.main_tables(results))}\n")
+        say(f"Done in {clock(results['run']['seconds'])}. See report.html and model/ in {self.folder.path}")
+        return results
 
     def _read_standard_english(self) -> list[Clip]:
-        source = self.hparams["regression_corpus"]
+        source, skip = self.hparams["regression_corpus"], "--regression_corpus null skips the standard-English check."
         if source is None:
             return []
         say(f"Reading {source}")
         try:
-            clips = read_corpus(source, "--regression_corpus")
+            options = ReadOptions(own_split=False, skip_problems=self.hparams["skip_problems"])
+            corpus = read_corpus(source, options, "--regression_corpus")
         except InputError as error:
-            raise InputError(f"{error}\n--regression_corpus null skips the standard-English check.") from error
-        return sample_across_speakers(clips, self.hparams["regression_clips"], self.hparams["seed"])
+            raise InputError(f"{error}\n{skip}") from error
+        if {(clip.wav, clip.segment) for clip in corpus.clips} & {(clip.wav, clip.segment) for clip in self.clips}:
+            raise InputError(f"{source} shares audio with the corpus that is trained on, so it checks nothing. {skip}")
+        self.left_out += corpus.left_out
+        return sample_across_speakers(corpus.clips, self.hparams["regression_clips"], self.hparams["seed"])
 
     def _in_fold(self, clips: list[Clip], number: int, rename: bool = False) -> list[Clip]:
         if len(self.folds) == 1:
@@ -100,47 +112,36 @@ class Experiment:
 
     def _decode_untuned(self, tested: list[Clip]) -> tuple[dict[str, list[str]], list[str]]:
         """Each untuned model's transcripts of the test clips, and the base model's of standard English."""
-        brain = self.brain_class(self.hparams)
+        brain = self.brain_class(self.hparams, self.clips)
         self._start(brain)
         hypotheses = {BEFORE: brain.predict(tested, "Untuned model")}
         standard = brain.predict(self.standard, "Untuned model, standard English", "en")
         for name, model in self.hparams["other_models"].items():
             del brain
-            brain = self.brain_class(load_settings(self.yaml, base_model=model))
+            brain = self.brain_class(load_settings(self.yaml, base_model=model), self.clips)
             hypotheses[name] = brain.predict(tested, model)
         return hypotheses, standard
 
     def _start(self, brain: RecipeBrain) -> None:
-        hparams, speakers = self.hparams, count_speakers(self.clips)
-        self.left_out = {clip.id: reason for clip in self.clips if (reason := brain.why_untrainable(clip))}
-        reasons = " or ".join(sorted(set(self.left_out.values())))
-        if not all(self._trainable(fold.train) for fold in self.folds):
+        hparams = self.hparams
+        unfit = [(clip, reason) for clip in self.clips if (reason := brain.why_untrainable(clip))]
+        self.untrainable = {clip.id for clip, _ in unfit}
+        folds = [replace(fold, train=self._trainable(fold.train)) for fold in self.folds]
+        if not all(fold.train for fold in folds):
+            reasons = " or ".join(sorted({reason for _, reason in unfit}))
             raise InputError(f"Every training clip is {reasons}. Cut the recordings into shorter clips.")
-        self.notes = brain.caveats()
-        if self.left_out:
-            self.notes.append(
-                f"{counted(len(self.left_out), 'clip')} will not be trained on ({reasons}), but each is decoded whole "
-                "where it is tested. manifests/left_out.csv lists them."
-            )
-        if speakers < MIN_SPEAKERS:
-            self.notes.append(
-                f"The corpus names {counted(speakers, 'speaker')}, so the voices that are tested may also be "
-                "trained on. The gain for other voices may be smaller."
-            )
-        left_out = [replace(c, groups={"reason": self.left_out[c.id]}) for c in self.clips if c.id in self.left_out]
-        folds = [Fold(self._trainable(fold.train), fold.valid, fold.test) for fold in self.folds]
-        self.folder.start(resolved(self.yaml), folds, self.standard, left_out)
-        hours = sum(clip.duration for clip in self.clips) / 3600
-        plan = f"{len(folds)} folds" if len(folds) > 1 else "one split"
-        say(f"{counted(len(self.clips), 'clip')}, {hours:.1f} h, {counted(speakers, 'speaker')}, {plan}")
-        say(
-            "\n".join(
-                [f"{hparams['base_model']} on {hparams['device']}, training in {hparams['precision']}", *self.notes]
-            )
-        )
+        self.left_out += [
+            Omission(c.origin, c.id, f"{reason}, so tested whole but not trained on") for c, reason in unfit
+        ]
+        self.notes = [*brain.caveats(), *speaker_caveats(self.clips), *describe_omissions(self.left_out, LEFT_OUT)]
+        manifests = {f"fold{n}/{part}": clips for n, fold in enumerate(folds, 1) for part, clips in vars(fold).items()}
+        self.folder.start(resolved(self.yaml), {**manifests, "regression": self.standard}, self.left_out)
+        plan = f"{size(self.clips)}, {f'{len(folds)} folds' if len(folds) > 1 else 'one split'}"
+        hardware = f"{hparams['base_model']} on {hparams['device']}, training in {hparams['precision']}"
+        say("\n".join([*self.corpus.notes, plan, hardware, *self.notes]))
 
     def _trainable(self, clips: Sequence[Clip]) -> list[Clip]:
-        return [clip for clip in clips if clip.id not in self.left_out]
+        return [clip for clip in clips if clip.id not in self.untrainable]
 
     def _train(self, name: str, train: list[Clip], valid: Sequence[Clip] = (), steps: int | None = None) -> RecipeBrain:
         def report(check: Check) -> None:
@@ -148,7 +149,7 @@ class Experiment:
             validation = "" if check.valid_wer is None else f", validation WER {check.valid_wer:.2f}"
             say(f"{name}, step {check.step}: loss {check.train_loss:.3f}{validation}")
 
-        brain = self.brain_class(self.hparams, name)
+        brain = self.brain_class(self.hparams, self.clips, name)
         brain.on_check = report
         history = brain.train(self._trainable(train), valid, steps)
         self.training.append({"name": name, "chosen_step": history.best.step, **asdict(history)})
@@ -165,16 +166,10 @@ class Experiment:
         predictions = self.folder.predictions(clips, hypotheses)
         scored.results["regression"] = results = score_standard_english(predictions, self.scoring)
         self.folder.write_predictions(predictions, results["normalizers"][0], "regression_")
-        if len(self.folds) > 1:
-            scored.results["notes"].append(
-                f"Each fold's model decodes the same {len(self.standard)} standard-English clips, and they are pooled."
-            )
 
-    def _finish(self, scored: Scored, brain: RecipeBrain) -> Results:
-        results = scored.results
-        results["training"] = self.training
-        self.folder.write_model(brain.save_model, results, self.hparams)
-        results["run"] = {
+    def _write_results(self, scored: Scored) -> Results:
+        scored.results["training"] = self.training
+        scored.results["run"] = {
             "settings": {
                 k: v for k, v in self.hparams.items() if isinstance(v, str | int | float | list | dict | None)
             },
@@ -182,6 +177,4 @@ class Experiment:
             "seconds": round(time.monotonic() - self.started),
         }
         self.folder.write_results(scored, self.hparams["embed_audio"])
-        say(f"\n{formats.as_text(results, tables.main_tables(results))}\n")
-        say(f"Done in {clock(results['run']['seconds'])}. See report.html and model/ in {self.folder.path}")
-        return results
+        return scored.results

@@ -19,7 +19,7 @@ AT_LEAST_ONE = (
     "batch_size", "beam_size", "bootstrap_draws", "eval_batch_size", "folds", "length_pool", "max_new_tokens",
     "max_steps", "patience", "regression_clips", "seconds_per_pass", "valid_every",
 )  # fmt: skip
-MAY_BE_NULL = ("regression_corpus", "stratify_by", "features")
+MAY_BE_NULL = ("regression_corpus", "stratify_by", "split_by", "features")
 AUTO = "auto"
 
 
@@ -86,13 +86,14 @@ def _options(arguments: Sequence[str], settings: Mapping[str, Any]) -> dict[str,
         raise InputError(f"{error}.") from error
     if unknown:
         raise _unknown_key(unknown[0].lstrip("-").split("=")[0], settings, "the command line")
-    # A path or a name stays as typed: the language `no`, or a folder `007`.
-    return {
-        key: text
-        if isinstance(settings[key], str) and settings[key] != AUTO and text != "null"
-        else _parse(text, f"--{key}")
-        for key, text in vars(known).items()
-    }
+    return {key: _typed(key, text, settings[key]) for key, text in vars(known).items()}
+
+
+def _typed(key: str, text: str, default: Any) -> Any:
+    """A path or a name stays as typed: a folder `007`, or the tiers `*={file}`."""
+    if key not in AT_LEAST_ONE and isinstance(default, str | None) and text != "null" and not text.startswith("["):
+        return text
+    return _parse(text, f"--{key}")
 
 
 def _override(settings: Any, changes: Mapping[str, Any], source: str) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TextIO
 
+from speechbrain.dataio.dataio import merge_char
 from speechbrain.dataio.wer import print_alignments, print_wer_summary
 from speechbrain.utils.data_utils import undo_padding
 from speechbrain.utils.edit_distance import wer_summary
@@ -18,8 +19,17 @@ SYSTEM = "system"
 class SpeakerErrorRateStats(MetricStats):
     """Takes the place of `ErrorRateStats`, and adds a normaliser and a speaker-bootstrap interval."""
 
-    def __init__(self, normalizer: str = "none", draws: int = 10_000) -> None:
-        self.options = ScoringOptions([normalizer], draws=draws)
+    def __init__(
+        self,
+        merge_tokens: bool = False,
+        split_tokens: bool = False,
+        space_token: str = "_",
+        normalizer: str = "none",
+        draws: int = 10_000,
+    ) -> None:
+        self.merge_tokens, self.split_tokens, self.space_token = merge_tokens, split_tokens, space_token
+        self.normalizer = normalizer
+        self.options = ScoringOptions(["none"], draws=draws)
         self.clear()
 
     def clear(self) -> None:
@@ -40,18 +50,18 @@ class SpeakerErrorRateStats(MetricStats):
     ) -> None:
         """Each transcript is a string, a list of words, or a row of labels with its relative length."""
         self.ids.extend(ids)
-        self.hypotheses += _texts(predict, predict_len, ind2lab)
-        self.references += _texts(target, target_len, ind2lab)
+        self.hypotheses += self._texts(predict, predict_len, ind2lab)
+        self.references += self._texts(target, target_len, ind2lab)
         self.speakers += map(str, speakers)
         self.summary: dict[str, Any] = {}
 
     def summarize(self, field: str | None = None) -> Any:
-        """The fields of `ErrorRateStats`, and `ci` and `CER`."""
+        """The fields of `ErrorRateStats`, and `ci`."""
         results = score(Predictions(self.references, {SYSTEM: self.hypotheses}, self.speakers), self.options).results
         (scores,) = results["scores"][SYSTEM].values()
-        self.scores = _details(self.ids, self.references, self.hypotheses, self.options.normalizers[0])
+        self.scores = _details(self.ids, self.references, self.hypotheses)
         self.summary = {**wer_summary(self.scores), "WER": scores["wer"], "error_rate": scores["wer"]}
-        self.summary |= {"ci": scores["ci"], "CER": scores["cer"]}
+        self.summary["ci"] = scores["ci"]
         return self.summary[field] if field else self.summary
 
     def write_stats(self, filestream: TextIO, verbose: bool = False) -> None:
@@ -59,18 +69,21 @@ class SpeakerErrorRateStats(MetricStats):
         print_wer_summary(self.summary or self.summarize(), filestream)
         print_alignments(self.scores, filestream)
 
+    def _texts(self, rows: Any, lengths: Any, ind2lab: Callable[[Any], Any] | None) -> list[str]:
+        """Normalised, with spaces between the tokens that are counted."""
+        rows = rows if lengths is None else undo_padding(rows, lengths)
+        rows = rows if ind2lab is None else ind2lab(rows)
+        rows = [row.tolist() if hasattr(row, "tolist") else row for row in rows]
+        rows = merge_char(rows, self.space_token) if self.merge_tokens else rows
+        texts = normalize_all(
+            self.normalizer, [row if isinstance(row, str) else " ".join(map(str, row)) for row in rows]
+        )
+        return [" ".join(text.replace(" ", self.space_token)) for text in texts] if self.split_tokens else texts
 
-def _texts(rows: Any, lengths: Any, ind2lab: Callable[[Any], Any] | None) -> list[str]:
-    rows = rows if lengths is None else undo_padding(rows, lengths)
-    rows = rows if ind2lab is None else ind2lab(rows)
-    rows = (row.tolist() if hasattr(row, "tolist") else row for row in rows)
-    return [row if isinstance(row, str) else " ".join(map(str, row)) for row in rows]
 
-
-def _details(ids: list[str], references: list[str], hypotheses: list[str], normalizer: str) -> list[dict[str, Any]]:
+def _details(ids: list[str], references: list[str], hypotheses: list[str]) -> list[dict[str, Any]]:
     details = []
-    said_rows, written_rows = (map(str.split, normalize_all(normalizer, texts)) for texts in (references, hypotheses))
-    for key, said, written in zip(ids, said_rows, written_rows, strict=True):
+    for key, said, written in zip(ids, map(str.split, references), map(str.split, hypotheses), strict=True):
         alignment = [
             ("I" if i is None else "D" if j is None else "=" if said[i] == written[j] else "S", i, j)
             for i, j in align(said, written)

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from data_prep.clips import Clip
+from filelock import FileLock, Timeout
+
+from data_prep.clips import Clip, Omission
 from data_prep.errors import InputError
 from data_prep.files import atomically, write_text
-from data_prep.manifest import manifest_columns, write_manifest
-from data_prep.splits import Fold
+from data_prep.manifest import manifest_columns, write_manifest, write_omissions
 from speechbrain_ext.brain import Check
 from speechbrain_ext.metrics import SpeakerErrorRateStats
 from speechbrain_ext.reporting import formats, tables
@@ -18,6 +19,7 @@ from speechbrain_ext.scoring import Predictions
 from speechbrain_ext.scoring.results import Results, Scored, as_json
 
 MODEL_FORMAT_VERSION = 1
+LEFT_OUT = "manifests/left_out.csv"
 UNFINISHED = ".unfinished"
 
 
@@ -29,17 +31,24 @@ class RunFolder:
         self.path = path
         if path.exists() and not (path / UNFINISHED).exists() and (path.is_file() or any(path.iterdir())):
             raise InputError(f"{path} already holds files. Pass another --output_folder, or move that one away.")
+        self.lock = FileLock(path / ".lock")
         self.log = FileTrainLogger(path / "train_log.txt")
 
-    def start(self, settings: str, folds: list[Fold], standard: list[Clip], left_out: list[Clip]) -> None:
+    def start(self, settings: str, manifests: dict[str, list[Clip]], left_out: list[Omission]) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            self.lock.acquire(blocking=False)  # held until the process ends
+        except Timeout as error:
+            raise InputError(f"Another run is using {self.path}. Pass another --output_folder.") from error
         write_text(self.path / UNFINISHED, "")
         write_text(self.path / "hyperparams.yaml", settings)
         write_text(self.path / "train_log.txt", "")
-        manifests = {f"fold{n}/{part}": clips for n, fold in enumerate(folds, 1) for part, clips in vars(fold).items()}
         shutil.rmtree(self.path / "manifests", ignore_errors=True)
-        for name, clips in {**manifests, "regression": standard, "left_out": left_out}.items():
+        for name, clips in manifests.items():
             if clips:
                 write_manifest(self.path / "manifests" / f"{name}.csv", clips)
+        if left_out:
+            write_omissions(self.path / LEFT_OUT, left_out)
 
     def log_check(self, name: str, check: Check) -> None:
         valid = None if check.valid_wer is None else {"WER": check.valid_wer}
@@ -54,7 +63,7 @@ class RunFolder:
         (self.path / UNFINISHED).unlink(missing_ok=True)  # from here on, the folder is worth keeping
         predictions.write(self.path / f"{prefix}predictions.csv")
         for system, texts in predictions.hypotheses.items():
-            stats = SpeakerErrorRateStats(normalizer, draws=1)
+            stats = SpeakerErrorRateStats(normalizer=normalizer, draws=1)
             stats.append(predictions.ids, texts, predictions.references)
             with atomically(self.path / f"wer_{prefix}{system}.txt") as path, path.open("w", encoding="utf-8") as file:
                 stats.write_stats(file)
@@ -80,6 +89,12 @@ def _public_name(source: str) -> str:
 
 
 def _model_card(base: str, corpus: str, results: Results) -> str:
+    # A group of a few speakers may be a person's name or trait, and a card is for passing on.
+    groups = {
+        name: {**column, "levels": [g for g in column["levels"] if not g["too_small"]]}
+        for name, column in results["groups"].items()
+    }
+    results = {**results, "groups": groups}
     *folds, last = results["training"]
     origin = (
         f"It was trained on all speakers, for the median of {len(folds)} folds' best steps ({last['chosen_step']}). "

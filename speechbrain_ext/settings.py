@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.errors import InputError
+from data_prep.reading import as_list
 from speechbrain_ext.hardware import with_hardware
 from speechbrain_ext.hparams import AUTO, load_hparams
 from speechbrain_ext.reporting.wording import AFTER, BEFORE
 from speechbrain_ext.scoring import ScoringOptions, read_features
 from speechbrain_ext.text.equivalents import read_equivalents
-from speechbrain_ext.text.normalizers import is_english, normalizers_for
+from speechbrain_ext.text.languages import is_english
+from speechbrain_ext.text.normalizers import normalizers_for
 
 
 def load_settings(yaml: str, **overrides: Any) -> dict[str, Any]:
@@ -22,8 +24,9 @@ def load_settings(yaml: str, **overrides: Any) -> dict[str, Any]:
         "features": "aae" if english else None,
     }
     hparams |= {key: value for key, value in chosen.items() if hparams[key] == AUTO}
-    hparams["normalizers"] = _as_list(hparams["normalizers"])
-    hparams["other_models"] = {_system_name(model): model for model in _as_list(hparams["other_models"])}
+    hparams["normalizers"] = as_list(hparams["normalizers"])
+    hparams["other_models"] = {_system_name(model): model for model in as_list(hparams["other_models"])}
+    hparams["max_grad_norm"] = hparams["max_grad_norm"] or 1e30  # at 0, SpeechBrain would clip to nothing
     return with_hardware(hparams)
 
 
@@ -36,11 +39,6 @@ def scoring_options(hparams: dict[str, Any]) -> ScoringOptions:
         seed=hparams["seed"],
         interval=hparams["interval"],
     )
-
-
-def _as_list(value: Any) -> list[str]:
-    """A YAML list, or names with commas between."""
-    return [str(item).strip() for item in (value if isinstance(value, list) else str(value).split(","))]
 
 
 def _system_name(model: str) -> str:

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from data_prep.corpus import read_corpus
+from data_prep.corpus import CorpusProblems, read_corpus
+from data_prep.reading import ReadOptions
 
 ROOT = Path(__file__).parent.parent
 RECIPE = ROOT / "recipes" / "CORAAL" / "whisper"
@@ -26,7 +27,9 @@ def pytest_collection_modifyitems():
 
 def write_noise(path, seconds=1.0, rate=16000, channels=1, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
-    noise = np.random.default_rng(list(path.name.encode())).normal(0, 0.1, (int(seconds * rate), channels))
+    noise = np.random.default_rng(list("".join(path.parts[-2:]).encode())).normal(
+        0, 0.1, (int(seconds * rate), channels)
+    )
     soundfile.write(path, noise, rate, **options)
     return path
 
@@ -62,7 +65,7 @@ def random_whisper(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def demo_clips():
-    return read_corpus("synthetic_demo")
+    return read_corpus("synthetic_demo").clips
 
 
 @pytest.fixture(scope="session")
@@ -74,3 +77,26 @@ def waves(demo_clips):
 
     first, second, third, fourth, fifth = read_batch(demo_clips[::61]).waves
     return [first, second[:20_000], torch.cat([third, fourth]), fifth]
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("MANYVOICES_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+def read(source, **options):
+    return read_corpus(source, ReadOptions(**options)).clips
+
+
+def problems(source, **options):
+    """Each problem's origin, without its folder, and reason."""
+    with pytest.raises(CorpusProblems) as error:
+        read(source, **options)
+    return sorted((Path(problem.origin).name, problem.reason) for problem in error.value.problems)
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return folder

@@ -89,6 +89,7 @@ def test_a_column_is_normalised_as_its_cells_are(name, texts):
     assert normalize_all(name, texts) == expected == [" ".join(text.split()) for text in expected]
 
 
-def test_targets_change_only_text_in_capitals():
-    assert as_whisper_writes("WE SAW WHAT I'D DONE") == " We saw what I'd done"
-    assert as_whisper_writes('It cost $5, {noise} "ok"\nNASA') == ' It cost $5, {noise} "ok"\nNASA'
+def test_targets_change_only_a_corpus_in_capitals():
+    assert as_whisper_writes(["YES", "NO"])("WE SAW WHAT I'D DONE") == " We saw what I'd done"
+    texts = ['It cost $5, {noise} "ok"\nthen', "NASA", "Fine"]
+    assert list(map(as_whisper_writes(texts), texts)) == [f" {text}" for text in texts]

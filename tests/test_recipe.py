@@ -10,11 +10,13 @@ from conftest import RECIPE, write_csv, write_noise
 
 from data_prep.corpus import read_corpus
 from data_prep.errors import InputError
+from data_prep.tables import read_table
 from recipes.CORAAL.whisper.train import WhisperBrain
 from speechbrain_ext.batching import read_batch, shuffled_forever
 from speechbrain_ext.experiment import Experiment
 from speechbrain_ext.hardware import choose_precision
 from speechbrain_ext.hparams import parse_command_line
+from speechbrain_ext.run_folder import RunFolder
 from speechbrain_ext.scoring import read_predictions, score
 from speechbrain_ext.settings import load_settings
 
@@ -23,11 +25,11 @@ def settings(*arguments):
     return load_settings(parse_command_line(list(map(str, arguments)), RECIPE))
 
 
-@pytest.mark.parametrize("name", ["tiny", "reference", "small", "large_lora", "demo"])
+@pytest.mark.parametrize("name", ["tiny", "reference", "small", "large_lora", "demo", "full"])
 def test_every_hparams_file_loads_and_trains(name, random_whisper, demo_clips):
     hparams = settings(f"hparams/{name}.yaml", "--base_model", random_whisper, "--batch_size", 2, "--warmup_steps", 0)
     assert hparams["output_folder"].endswith(name)
-    brain = WhisperBrain(hparams)
+    brain = WhisperBrain(hparams, demo_clips)
     before = [weight.clone() for weight in brain.trained_weights]
     brain.train(demo_clips, steps=2)
     assert not any(map(torch.equal, before, brain.trained_weights))
@@ -38,7 +40,7 @@ def test_the_reference_is_the_published_protocol():
     expected = {"lr": 1e-5, "batch_size": 16, "warmup_steps": 50, "max_steps": 500, "valid_every": 25, "patience": 4}
     expected |= {"seed": 11, "max_grad_norm": 1, "precision": "fp32", "loop_guard": False, "max_new_tokens": 128}
     assert {key: hparams[key] for key in expected} == expected
-    assert hparams["target_text"]("AIN'T IT") == "aint it"
+    assert hparams["targets"]([])("AIN'T IT") == "aint it"
     assert not hparams["whisper"].keywords["fold_padding"]
     assert settings("reference", "--fold_padding", "true")["whisper"].keywords["fold_padding"]
 
@@ -89,18 +91,19 @@ def test_a_batch_in_parts_gives_the_whole_batch_gradient(random_whisper, demo_cl
     batch, found = read_batch(demo_clips[:5]), []
     for seconds in (100, 6):
         options = "--precision", "fp32", "--time_masking", 0, "--seconds_per_pass", seconds
-        brain = WhisperBrain(settings("tiny", "--base_model", random_whisper, *options))
+        brain = WhisperBrain(settings("tiny", "--base_model", random_whisper, *options), demo_clips)
         brain.init_optimizers()
         brain.optimizers_step = lambda: None
         brain.modules.eval()
         found.append([brain.fit_batch(batch), *(weight.grad for weight in brain.trained_weights)])
-    assert len(batch.parts(6)) > 1
+    assert len(batch.parts(6, brain.seconds_of_work)) > 1
     torch.testing.assert_close(*found, atol=1e-5, rtol=1e-3)
 
 
 def test_early_stopping_keeps_the_best_weights(random_whisper, demo_clips):
     brain = WhisperBrain(
-        settings("tiny", "--base_model", random_whisper, "--valid_every", 2, "--patience", 2, "--batch_size", 2)
+        settings("tiny", "--base_model", random_whisper, "--valid_every", 2, "--patience", 2, "--batch_size", 2),
+        demo_clips,
     )
     scores, weights = iter([50.0, 0.0, 45.0, 0.0, 1.0]), []
     brain._validate = lambda: next(scores)
@@ -111,7 +114,7 @@ def test_early_stopping_keeps_the_best_weights(random_whisper, demo_clips):
 
 
 def test_a_loss_that_is_not_a_number_stops_the_run(random_whisper, demo_clips):
-    brain = WhisperBrain(settings("tiny", "--base_model", random_whisper))
+    brain = WhisperBrain(settings("tiny", "--base_model", random_whisper), demo_clips)
     brain.trained_weights[0].data.fill_(torch.nan)
     with pytest.raises(InputError, match="not a number at step 1"):
         brain.train(demo_clips)
@@ -121,12 +124,23 @@ def test_a_loss_that_is_not_a_number_stops_the_run(random_whisper, demo_clips):
 def finished_run(tmp_path_factory, random_whisper):
     folder = tmp_path_factory.mktemp("run")
     rows = [
-        [write_noise(folder / f"{i}.wav", 31 if i == 0 else 1).name, f"WORD {i}", f"s{i % 6}", "fm"[i % 2]]
+        [
+            write_noise(folder / f"{i}.wav", {0: 31, 1: 12}.get(i, 1)).name,
+            f"WORD {i}",
+            f"s{i % 6}",
+            "fm"[i % 2],
+            f"Name{i % 6}",
+        ]
         for i in range(18)
     ]
-    rows[1][1] = "very " * 500
-    write_csv(folder / "metadata.csv", [("file_name", "transcription", "speaker", "gender"), *rows])
-    options = {"corpus": folder, "regression_corpus": folder, "regression_clips": 6, "output_folder": folder / "out"}
+    rows[1][1] = "ሰላም " * 100
+    write_csv(folder / "metadata.csv", [("file_name", "transcription", "speaker", "gender", "Name*"), *rows])
+    options = {
+        "corpus": folder,
+        "regression_corpus": "synthetic_demo",
+        "regression_clips": 6,
+        "output_folder": folder / "out",
+    }
     options |= {"base_model": random_whisper, "other_models": random_whisper, "max_new_tokens": 4, "warmup_steps": 0}
     options |= {"folds": 3, "max_steps": 2, "valid_every": 1, "batch_size": 4}
     yaml = parse_command_line(["tiny", *(f"--{key}={value}" for key, value in options.items())], RECIPE)
@@ -144,7 +158,7 @@ def test_a_run_leaves_results_that_its_predictions_reproduce(finished_run):
         errors, words = scores["strict"]["errors"], scores["strict"]["words"]
         assert results["scores"][system]["strict"]["errors"] == errors
         assert f"[ {errors} / {words}," in (out / f"wer_{system}.txt").read_text().splitlines()[0]
-    assert list(results["groups"]) == ["fold", "gender"] and results["regression"]["clips"] == 18
+    assert list(results["groups"]) == ["fold", "gender", "name*"] and results["regression"]["clips"] == 6
     assert (
         "run: Final model" in (out / "train_log.txt").read_text()
         and "Training loss" in (out / "report.html").read_text()
@@ -153,9 +167,10 @@ def test_a_run_leaves_results_that_its_predictions_reproduce(finished_run):
 
 def test_clips_that_do_not_fit_are_listed_and_not_trained_on(finished_run):
     manifests = finished_run[0] / "manifests"
-    reasons = {clip.id: clip.groups["reason"] for clip in read_corpus(str(manifests / "left_out.csv"))}
+    listed = read_table(manifests / "left_out.csv", ["reason"]).columns
+    reasons = {id: reason.split(",")[0] for id, reason in zip(listed["ID"], listed["reason"], strict=True)}
     assert reasons == {"0": "longer than 30 s", "1": "more than 448 tokens"}
-    assert not any(clip.id in reasons for file in manifests.glob("*/train.csv") for clip in read_corpus(str(file)))
+    assert not any(clip.id in reasons for file in manifests.glob("*/train.csv") for clip in read_corpus(file).clips)
 
 
 def test_the_model_is_plain_and_names_no_local_path(finished_run, random_whisper):
@@ -164,13 +179,29 @@ def test_the_model_is_plain_and_names_no_local_path(finished_run, random_whisper
     assert not torch.equal(tuned.model.encoder.conv1.weight, base.model.encoder.conv1.weight)
     assert {file.suffix for file in folder.iterdir()} == {".json", ".safetensors", ".md"}
     assert json.loads((folder / "manyvoices.json").read_text())["format_version"] == 1
-    assert "scores are those of the folds" in (folder / "README.md").read_text()
+    card = (folder / "README.md").read_text()
+    assert "scores are those of the folds" in card and "Name1" not in card
     assert not [f for f in folder.iterdir() if str(finished_run[0].parent.parent).encode() in f.read_bytes()]
 
 
 def test_a_finished_run_is_never_overwritten(finished_run):
     with pytest.raises(InputError, match="already holds files"):
         Experiment(WhisperBrain, finished_run[1])
+
+
+def test_two_runs_cannot_share_a_folder(tmp_path):
+    first = RunFolder(tmp_path)
+    first.start("", {}, [])
+    with pytest.raises(InputError, match="Another run"):
+        RunFolder(tmp_path).start("", {}, [])
+
+
+def test_the_standard_english_check_refuses_training_audio(tmp_path):
+    yaml = parse_command_line(
+        ["demo", "--regression_corpus", "synthetic_demo", "--output_folder", str(tmp_path)], RECIPE
+    )
+    with pytest.raises(InputError, match="shares audio"):
+        Experiment(WhisperBrain, yaml)
 
 
 def run_script(folder, *arguments):

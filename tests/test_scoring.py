@@ -14,6 +14,7 @@ from speechbrain_ext.scoring import Feature, Predictions, ScoringOptions, read_f
 from speechbrain_ext.scoring.bootstrap import Bootstrap
 from speechbrain_ext.scoring.comparisons import judge
 from speechbrain_ext.scoring.counts import align, count_errors
+from speechbrain_ext.scoring.results import score_standard_english
 
 sentences = st.lists(st.sampled_from(["a", "b", "ab", "é"]), max_size=8).map(" ".join)
 
@@ -108,14 +109,15 @@ def test_the_percentile_method_equals_a_plain_loop(speakers):
     errors = generator.binomial(words, generator.beta(2, 5, speakers))
     picks = (generator.integers(speakers, size=speakers) for _ in range(4000))
     expected = np.percentile([100 * errors[pick].sum() / words[pick].sum() for pick in picks], [2.5, 97.5])
-    (rate,) = Bootstrap(list(map(str, range(speakers))), speakers, 4000, 0, "percentile").rates([errors], words)
+    (rate,) = Bootstrap((), np.arange(speakers), 4000, 0, "percentile").rates([errors], words)
     assert rate.interval() == pytest.approx(expected, abs=0.05 * np.ptp(expected))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("speakers", [15, 150])
-def test_the_interval_covers_the_truth(speakers):
-    assert all(93 <= share <= 97 for share in coverage(speakers, INEQUALITY["unequal"], "widened", 2000).values())
+@pytest.mark.parametrize("inequality", INEQUALITY)
+def test_the_interval_covers_the_truth(speakers, inequality):
+    assert all(93 <= share <= 97 for share in coverage(speakers, INEQUALITY[inequality], "widened", 2000).values())
 
 
 def test_holm_correction():
@@ -134,8 +136,8 @@ def test_groups_bands_crossings_and_the_gap():
         "info_confidence": list(map(str, who)),
         "note": [f"n{row}" for row in range(len(who))],
     }
-    found = results(references, systems, speakers, columns, crossed=["gender*age"], bands={"Age": [30]})
-    assert list(found["groups"]) == ["Gender", "age", "gender*age"] and "'note' has 164 values" in found["notes"][0]
+    found = results(references, systems, speakers, columns, crossed=[("gender", "age")], bands={"Age": [30]})
+    assert list(found["groups"]) == ["Gender", "age", "gender x age"] and "'note' has 164 values" in found["notes"][0]
     female, male, other = found["groups"]["Gender"]["levels"]
     assert [(level["speakers"], level["too_small"]) for level in (female, male, other)] == [
         (20, False),
@@ -150,7 +152,7 @@ def test_groups_bands_crossings_and_the_gap():
     ][1]
     assert gaps["old"]["ci"][0] < 0 < gaps["old"]["ci"][1]
     assert [level["name"] for level in found["groups"]["age"]["levels"]] == ["10 to 29", "30 to 49", "(not given)"]
-    assert found["groups"]["gender*age"]["levels"][0]["name"] == "F, 10 to 29"
+    assert found["groups"]["gender x age"]["levels"][0]["name"] == "F, 10 to 29"
     assert len(results(references, systems, speakers, columns, groups=["age"])["groups"]["age"]["levels"]) == 5
     with pytest.raises(InputError, match="no column 'town'"):
         results(references, systems, speakers, columns, groups=["town"])
@@ -196,15 +198,16 @@ def test_confusions_and_loops():
     assert found["loops"]["x"] == {"clips": 1, "ids": ["4"]}
 
 
-def test_metric_stats_stand_in_for_speechbrains():
+@pytest.mark.parametrize("options", [{}, {"split_tokens": True}, {"merge_tokens": True}])
+def test_metric_stats_stand_in_for_speechbrains(options):
     import torch
     from hyperpyyaml import load_hyperpyyaml
     from speechbrain.utils.metric_stats import ErrorRateStats
 
-    ours = load_hyperpyyaml("wer: !name:speechbrain_ext.metrics.SpeakerErrorRateStats")["wer"]()
-    theirs, written = ErrorRateStats(), []
+    ours = load_hyperpyyaml("wer: !name:speechbrain_ext.metrics.SpeakerErrorRateStats")["wer"](**options)
+    theirs, written = ErrorRateStats(**options), []
     for stats in (ours, theirs):
-        stats.append(["a", "b"], [["THE", "CAT"], ["X"]], [["THE", "CAT", "SAT"], ["Y"]])
+        stats.append(["a", "b"], [["THE", "CAT"], ["X"]], [["THE", "CAT", "ON"], ["Y"]])
         labels, lengths = torch.tensor([[0, 1, 1, 0]]), torch.tensor([0.5])
         stats.append(
             ["c"], [[0, 1]], labels, target_len=lengths, ind2lab=lambda rows: [["PQ"[i] for i in r] for r in rows]
@@ -213,3 +216,23 @@ def test_metric_stats_stand_in_for_speechbrains():
         written.append(file.getvalue())
     assert written[0] == written[1]
     assert ours.summarize("error_rate") == pytest.approx(theirs.summarize("error_rate")) and ours.summarize("ci")
+
+
+def test_data_frame_columns_are_taken_or_explained():
+    import pandas
+
+    frame = pandas.DataFrame({"said": ["a", "b"], "age": [7, None], "lost": ["a", None]}, index=[5, 9])
+    found = results(frame.said, frame.said, frame.index, {"age": frame.age})
+    assert [level["name"] for level in found["groups"]["age"]["levels"]] == ["7", "(not given)"]
+    with pytest.raises(InputError, match=r"Entry 1 .* not text"):
+        wer(frame.said, frame.lost)
+
+
+def test_folds_that_decode_the_same_clips_do_not_narrow_the_interval():
+    references, systems, _, _ = study(30, {"x": lambda n: n / 40}, clips=1)
+    ids = [f"{clip}/fold{fold}" for fold in range(5) for clip in range(30)]
+    pooled = score_standard_english(Predictions(references * 5, {"x": systems["x"] * 5}, ids=ids), ScoringOptions())
+    assert pooled["clips"] == 30
+    assert pooled["scores"]["x"]["strict"]["ci"] == pytest.approx(
+        results(references, systems)["scores"]["x"]["strict"]["ci"], abs=0.5
+    )

@@ -1,59 +1,115 @@
-"""A table beside audio files: a `metadata.csv`, or one of our manifests."""
+"""A table beside audio files: a spreadsheet, a `metadata.csv`, or a SpeechBrain or NeMo manifest."""
 
+import math
+import os
+import re
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from data_prep.audio_paths import find_audio
 from data_prep.clips import Clip
-from data_prep.errors import InputError
-from data_prep.files import resolve_path
+from data_prep.reading import Reading
 from data_prep.tables import Table, column_key, read_table
 
-AUDIO_COLUMNS = ("file_name", "wav", "path", "audio", "file", "audio_path", "audio_filepath")
-TEXT_COLUMNS = ("transcription", "text", "wrd", "transcript", "sentence")
-SPEAKER_COLUMNS = ("spk_id", "speaker", "speaker_id", "client_id")
-ID_COLUMNS = ("ID", "utt_id", "utterance_id", "clip_id")
-TIME_COLUMNS = ("start", "start_time", "offset")
+AUDIO_COLUMNS = (
+    "file_name",
+    "wav",
+    "audio",
+    "audio_filepath",
+    "audio_path",
+    "audio_file",
+    "path",
+    "file_path",
+    "file",
+    "recording",
+)
+TEXT_COLUMNS = ("transcription", "text", "wrd", "words", "transcript", "sentence", "raw_text", "utterance")
+SPEAKER_COLUMNS = (
+    "spk_id",
+    "speaker",
+    "speaker_id",
+    "client_id",
+    "spk",
+    "speaker_name",
+    "participant",
+    "participant_id",
+)
+ID_COLUMNS = ("ID", "utt_id", "utterance_id", "clip_id", "audio_id")
+START_COLUMNS = ("start", "start_time", "offset", "begin", "begin_time")
+END_COLUMNS = ("end", "stop", "end_time", "stop_time")
+DURATION_COLUMNS = ("duration", "length")
+TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d*[.,]?\d+(?:e-?\d+)?)")
 
 
-def read_clip_table(path: Path) -> list[Clip]:
-    table = read_table(path, AUDIO_COLUMNS + TEXT_COLUMNS)
-    audio, text = table.require(AUDIO_COLUMNS, "the audio files"), table.require(TEXT_COLUMNS, "the transcripts")
-    speaker, ids = table.find(SPEAKER_COLUMNS), table.find(ID_COLUMNS)
-    used = {audio, text, speaker, ids, *(table.find([name]) for name in ("duration", "start", "stop"))}
-    groups = {_group_name(name): cells for name, cells in table.columns.items() if name not in used}
-    return [
-        Clip(
-            id=table.columns[ids][row].strip() if ids else resolve_path(Path(), file).as_posix().rsplit(".", 1)[0],
-            wav=resolve_path(path.parent, file),
-            text=table.columns[text][row],
-            speaker=table.columns[speaker][row].strip() if speaker else "",
-            groups={name: cells[row].strip() for name, cells in groups.items()},
-            segment=segment,
-            origin=table.where(row),
-        )
-        for row, (file, segment) in enumerate(zip(table.columns[audio], _segments(table), strict=True))
-    ]
-
-
-def _group_name(column: str) -> str:
-    """Lower case, and clear of the names that predictions keep for themselves."""
-    name = "_".join(column.lower().split())
-    taken = column_key(name) in ("fold", "reference", "wav", "wrd") or name.startswith(("hyp_", "info_"))
-    return f"corpus_{name}" if taken else name
-
-
-def _segments(table: Table) -> list[tuple[int, int] | None]:
-    start, stop = table.find(TIME_COLUMNS), table.find(["stop"])
-    if start is None:
-        return [None] * len(table.lines)
-    if stop is None or table.find(["wrd"]) is None:
-        raise InputError(
-            f"{table.path}: the unit of '{start}' is not known. For parts of long recordings, use a Kaldi folder "
-            "with 'segments', or the manifest columns wav, wrd, start and stop (in samples)."
-        )
-    segments: list[tuple[int, int] | None] = []
-    for row, (first, last) in enumerate(zip(table.columns[start], table.columns[stop], strict=True)):
+def read_clip_table(path: Path, reading: Reading, ignored: Collection[str] = ()) -> list[Clip]:
+    options = reading.options
+    named = [name for name in (options.audio_column, options.text_column) if name]
+    table = read_table(path, [*named, *AUDIO_COLUMNS[:2], *TEXT_COLUMNS, *AUDIO_COLUMNS[2:]])
+    audio = table.choose(options.audio_column, AUDIO_COLUMNS, "the audio files", "--audio_column")
+    text = table.choose(options.text_column, TEXT_COLUMNS, "the transcripts", "--text_column")
+    speaker = table.choose_optional(options.speaker_column, SPEAKER_COLUMNS, "the speakers")
+    id = table.choose_optional(options.id_column, ID_COLUMNS, "the ids")
+    reading.note(f"Columns: audio '{audio}', transcript '{text}', speaker {repr(speaker) if speaker else 'none'}.")
+    timing = _Timing(table)
+    used = {audio, text, speaker, id, timing.start, timing.end, timing.duration, *ignored}
+    groups = {group_name(name): cells for name, cells in table.columns.items() if name not in used}
+    shared: dict[tuple[str, ...], dict[str, str]] = {}
+    folder, clips = str(path.parent), []
+    for row, file in enumerate(table.columns[audio]):
+        wav = find_audio(folder, file)
+        own_id = os.path.splitext(str(wav).removeprefix(folder + os.sep))[0].replace(os.sep, "/")
         try:
-            segments.append((int(first), int(last)) if first or last else None)
-        except ValueError as error:
-            raise InputError(f"{table.where(row)}: start and stop must be whole numbers of samples.") from error
-    return segments
+            segment, times = timing.of(row)
+        except ValueError:
+            reading.fault(table.where(row), own_id, "unreadable times", timing.advice)
+            continue
+        values = tuple(cells[row].strip() for cells in groups.values())
+        if values not in shared:  # most clips of a speaker have the same groups
+            shared[values] = dict(zip(groups, values, strict=True))
+        if start := (segment or times or [0])[0]:
+            own_id += f"_{start:.12g}"
+        own_id = table.columns[id][row].strip() if id else own_id
+        who = table.columns[speaker][row].strip() if speaker else ""
+        clips.append(
+            Clip(own_id, wav, table.columns[text][row], who, shared[values], segment, 0, table.where(row), times)
+        )
+    return clips
+
+
+def group_name(column: str) -> str:
+    """Lower case, and clear of the names that manifests and predictions keep for themselves."""
+    name = "_".join(column.lower().split())
+    reserved = ("id", "duration", "wav", "spkid", "wrd", "start", "stop", "fold", "reference")
+    return f"corpus_{name}" if column_key(name) in reserved or name.startswith(("hyp_", "info_")) else name
+
+
+class _Timing:
+    """Where in its file a row lies: in samples in a SpeechBrain manifest, and in seconds elsewhere."""
+
+    def __init__(self, table: Table) -> None:
+        self.start, self.end, self.duration = map(table.find, (START_COLUMNS, END_COLUMNS, DURATION_COLUMNS))
+        self.cells: list[Sequence[str] | None] = [
+            table.columns.get(name or "") for name in (self.start, self.end, self.duration)
+        ]
+        self.in_samples = (self.start, self.end) == ("start", "stop") and "wav" in table.columns and bool(self.duration)
+        self.advice = "Write the start and the end as " + (
+            "numbers of samples." if self.in_samples else "12.5 or 0:01:12.5."
+        )
+
+    def of(self, row: int) -> tuple[tuple[int, int] | None, tuple[float, float] | None]:
+        if not self.start and not self.end:
+            return None, None
+        start, end, duration = (cells[row].strip() if cells else "" for cells in self.cells)
+        if not start and not end:
+            return None, None
+        if self.in_samples:
+            return (int(start), int(end)), None
+        first = _seconds(start)
+        return None, (first, _seconds(end) if end else first + _seconds(duration) if duration else math.inf)
+
+
+def _seconds(text: str) -> float:
+    match = TIME.fullmatch(text)
+    if not match or not math.isfinite(seconds := float(match[3].replace(",", "."))):
+        raise ValueError(text)
+    return 3600 * int(match[1] or 0) + 60 * int(match[2] or 0) + seconds

@@ -75,7 +75,7 @@ def run(options: argparse.Namespace) -> None:
         normalizers=options.normalizer or DEFAULTS.normalizers,
         equivalents=read_equivalents(options.equivalents) if options.equivalents else (),
         groups=options.group,
-        crossed=[columns.replace(",", "*") for columns in options.cross],
+        crossed=[columns.split(",") for columns in options.cross],
         bands=dict(options.bands),
         features=read_features(options.features) if options.features else (),
         draws=options.draws,

@@ -94,8 +94,8 @@ def _best(hypotheses: list[_Hypothesis], count: int) -> list[_Hypothesis]:
     return sorted(hypotheses, key=lambda hypothesis: -hypothesis.score)[:count]
 
 
-def beam_search(decoder: Stepper, clips: int, rules: Rules, width: int) -> list[list[int]]:
-    """Each clip's tokens of best mean log-probability, with the end token if it came."""
+def beam_search(decoder: Stepper, clips: int, rules: Rules, width: int) -> list[list[list[int]]]:
+    """Each clip's hypotheses by mean log-probability, the best first, with the end token if it came."""
     beams = active = [_Beam(clip, width, rules) for clip in range(clips)]
     while active:
         inputs = [hypothesis.tokens[-1:] or rules.prefix for beam in active for hypothesis in beam.running]
@@ -108,4 +108,4 @@ def beam_search(decoder: Stepper, clips: int, rules: Rules, width: int) -> list[
         active = [active[index] for index in kept]
         if active:
             decoder.keep(kept, [hypothesis.row for beam in active for hypothesis in beam.running])
-    return [(beam.finished or beam.running)[0].tokens for beam in beams]
+    return [[hypothesis.tokens for hypothesis in beam.finished or beam.running] for beam in beams]

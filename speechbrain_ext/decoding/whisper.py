@@ -63,4 +63,6 @@ class WhisperTranscriber:
         decoder = whisper.start_decoding(windows)
         if self.beam_size == 1:
             return greedy_search(decoder, len(windows), rules)
-        return beam_search(decoder, len(windows), rules, self.beam_size)
+        ranked = beam_search(decoder, len(windows), rules, self.beam_size)
+        # A loop is very probable, token for token, and would outrank a real transcript.
+        return [min(found, key=lambda tokens: self.loop_guard and without_loop(tokens) != tokens) for found in ranked]

@@ -12,9 +12,9 @@ import numpy as np
 import soundfile
 
 from data_prep.audio import SAMPLE_RATE, measure_audio, read_audio
+from data_prep.audio_paths import find_audio
 from data_prep.clips import Clip
 from data_prep.errors import InputError
-from data_prep.files import resolve_path
 from speechbrain_ext.scoring.counts import TOKENIZERS, align
 from speechbrain_ext.scoring.predictions import Predictions
 from speechbrain_ext.scoring.results import Scored
@@ -72,7 +72,7 @@ def _audio(predictions: Predictions, row: int, folder: Path, embed: bool) -> str
     )
     if not wav:
         return None
-    path = resolve_path(predictions.folder, wav)
+    path = find_audio(str(predictions.folder), wav)
     segment = (int(start), int(stop)) if start.isdecimal() and stop.isdecimal() else None
     if embed:
         return _embedded(Clip(predictions.id(row), path, "", segment=segment, origin=f"Clip {predictions.id(row)}"))

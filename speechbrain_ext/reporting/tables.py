@@ -1,6 +1,6 @@
 """Results as tables of text, made once for the terminal, Markdown, LaTeX and the report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from speechbrain_ext.reporting.wording import MEASURE_NAMES, figure, probability, sample
 from speechbrain_ext.scoring.comparisons import TOO_SMALL
@@ -103,7 +103,8 @@ def group_table(results: Results, column: str) -> Grid:
 def regression_tables(results: Results) -> list[Grid]:
     if not (standard := results.get("regression")):
         return []
-    return _filled([rates_table(standard, "Standard English"), comparisons_table(standard, "Standard English: change")])
+    rates = replace(rates_table(standard, "Standard English"), notes=tuple(standard["notes"]))
+    return _filled([rates, comparisons_table(standard, "Standard English: change")])
 
 
 def _features_table(results: Results) -> Grid:

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from data_prep.counting import counted
 from speechbrain_ext.scoring.comparisons import TOO_SMALL
+from speechbrain_ext.scoring.groups import UNKNOWN
 from speechbrain_ext.scoring.results import Results
 
 BEFORE, AFTER = "zero_shot", "fine_tuned"
@@ -24,10 +26,6 @@ def figure(value: float | None, interval: Sequence[float] | None = None, sign: s
 
 def probability(value: float | None) -> str:
     return "-" if value is None else f"{value:.4f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def sample(results: Results) -> str:
@@ -68,13 +66,13 @@ def findings(results: Results) -> list[str]:
     system = pair["system"] if pair else next(iter(results["scores"]))
     columns = {name: column for name, column in results["groups"].items() if name != "fold"}
     levels = [(f"{name} {level['name']}", level) for name, column in columns.items() for level in column["levels"]]
-    if judged := [(name, level) for name, level in levels if not level["too_small"]]:
+    if judged := [(name, level) for name, level in levels if not level["too_small"] and level["name"] != UNKNOWN]:
         name, level = max(judged, key=lambda item: item[1]["scores"][system]["rate"])
         lines.append(f"The worst group for {system} is {name}, at {level['scores'][system]['rate']:.1f}%.")
         if pair:
             worse = [name for name, level in judged if level["comparisons"][system]["verdict"] == "worse"]
-            who = f"is clearly worse than {next(iter(results['scores']))} for"
-            lines.append(f"{system} {who}: {'; '.join(worse)}." if worse else f"{system} {who} no group.")
+            claim = f"{system} is clearly worse than {next(iter(results['scores']))}"
+            lines.append(f"{claim} for: {'; '.join(worse)}." if worse else f"There is no group for which {claim}.")
     if (standard := results.get("regression")) and (change := leading_pair(standard)):
         before, after = (leading_rate(standard, change[role])["rate"] for role in ("baseline", "system"))
         lines.append(f"On standard English, WER went from {before:.1f}% to {after:.1f}%: {_change(change)}.")

@@ -51,11 +51,13 @@ class Bootstrap:
     n is Kish's effective number of speakers.
     """
 
-    def __init__(self, speakers: Sequence[str], clips: int, draws: int, seed: int, method: str = "widened") -> None:
+    def __init__(
+        self, speakers: Sequence[str], clip_of: np.ndarray, draws: int, seed: int, method: str = "widened"
+    ) -> None:
         names, self.speaker_of = encode(speakers)
         self.speakers = len(set(names) - {""})
         self.unit = "speakers" if self.speakers > 1 else "clips"
-        self.unit_of = self.speaker_of if self.speakers > 1 else np.arange(clips)
+        self.unit_of = self.speaker_of if self.speakers > 1 else clip_of
         self.units = int(self.unit_of.max()) + 1
         self.method, self.generator = method, np.random.default_rng(seed)
         self.blocks = min(self.units, MAX_BLOCKS)

@@ -10,7 +10,7 @@ import numpy as np
 
 from data_prep.errors import InputError
 from data_prep.tables import read_table
-from speechbrain_ext.scoring.bootstrap import Bootstrap
+from speechbrain_ext.scoring.bootstrap import MIN_UNITS, Bootstrap
 from speechbrain_ext.scoring.counts import align
 from speechbrain_ext.text.normalizers import strict
 
@@ -66,7 +66,8 @@ def score_feature(
         systems[system] = {
             "kept": int(kept.sum()),
             "recall": recall.value if said else None,
-            "ci": recall.interval(0, 100),
+            # Draws of a few speakers, or of all or nothing, show less doubt than there is.
+            "ci": recall.interval(0, 100) if recall.units >= MIN_UNITS and 0 < recall.value < 100 else None,
             "false_alarms": sum(map(len, written.values())) - int(kept.sum()),
         }
     return {"said": int(totals.sum()), "systems": systems}

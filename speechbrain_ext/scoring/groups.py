@@ -20,7 +20,6 @@ MAX_GROUPS = 100
 MAX_UNBANDED = 8
 BANDS = 4
 UNKNOWN = "(not given)"
-CROSS = "*"
 
 
 @dataclass(frozen=True)
@@ -29,9 +28,9 @@ class Grouping:
     of_clip: np.ndarray
 
 
-def grouping(predictions: Predictions, column: str, bands: Mapping[str, Sequence[float]]) -> Grouping:
-    """`column` may cross several, as in `gender*age`."""
-    first, *others = (_one_column(predictions, name.strip(), bands) for name in column.split(CROSS))
+def grouping(predictions: Predictions, columns: Sequence[str], bands: Mapping[str, Sequence[float]]) -> Grouping:
+    """The groups of one column, or of several crossed."""
+    first, *others = (_one_column(predictions, name, bands) for name in columns)
     for other in others:
         present, of_clip = np.unique(
             first.of_clip.astype(np.int64) * len(other.names) + other.of_clip, return_inverse=True

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from data_prep.errors import InputError, refuse
 from data_prep.files import read_keyed_lines, read_text
 from data_prep.readers.table import ID_COLUMNS, SPEAKER_COLUMNS
-from data_prep.tables import Table, column_key, read_table, write_table
+from data_prep.tables import Table, cell_text, column_key, read_table, write_table
 
 REFERENCE_COLUMNS = ("reference", "ref", "wrd", "transcription", "transcript", "ground_truth", "sentence", "text")
 HYPOTHESIS_COLUMNS = ("hypothesis", "hyp", "prediction", "pred", "pred_text")
@@ -30,13 +31,23 @@ class Predictions:
     folder: Path = Path()
     """Where relative paths in `wav` start."""
 
+    notes: Sequence[str] = ()
+
     def __post_init__(self) -> None:
-        if not len(self.references) or not self.hypotheses:
+        """Columns may come as any sequence, such as a data frame's, and groups as numbers."""
+        rows = len(self.references)
+        if not rows or not self.hypotheses:
             raise InputError("There is nothing to score: give at least one reference and one system.")
-        optional = {name: cells for name, cells in (("speakers", self.speakers), ("ids", self.ids)) if len(cells)}
-        for name, cells in [*self.hypotheses.items(), *self.columns.items(), *optional.items()]:
-            if len(cells) != len(self.references):
-                raise InputError(f"'{name}' has {len(cells)} entries for {len(self.references)} references.")
+        checked = {
+            "references": _column("references", self.references, rows, transcripts=True),
+            "hypotheses": {
+                name: _column(name, cells, rows, transcripts=True) for name, cells in self.hypotheses.items()
+            },
+            "speakers": _column("speakers", self.speakers, rows) if len(self.speakers) else (),
+            "ids": _column("ids", self.ids, rows) if len(self.ids) else (),
+            "columns": {name: _column(name, cells, rows) for name, cells in self.columns.items()},
+        }
+        vars(self).update(checked)
 
     def id(self, row: int) -> str:
         return self.ids[row] if len(self.ids) else str(row + 1)
@@ -47,9 +58,22 @@ class Predictions:
 
     def write(self, path: Path) -> None:
         systems = {f"hyp_{system}": texts for system, texts in self.hypotheses.items()}
-        write_table(
-            path, {"ID": self.ids, "spk_id": self.speakers, "reference": self.references, **systems, **self.columns}
+        known = {name: cells for name, cells in (("ID", self.ids), ("spk_id", self.speakers)) if cells}
+        write_table(path, {**known, "reference": self.references, **systems, **self.columns})
+
+
+def _column(name: str, cells: Sequence[Any], rows: int, transcripts: bool = False) -> list[str]:
+    cells = cells if isinstance(cells, list) else list(cells)
+    if len(cells) != rows:
+        raise InputError(f"'{name}' has {len(cells)} entries for {rows} references.")
+    if all(issubclass(kind, str) for kind in set(map(type, cells))):
+        return cells
+    if transcripts:
+        row = next(row for row, cell in enumerate(cells) if not isinstance(cell, str))
+        raise InputError(
+            f"Entry {row} of '{name}' is {cells[row]!r}, not text. Have pandas read it with dtype=str, na_filter=False."
         )
+    return ["" if cell != cell else cell_text(cell) for cell in cells]  # NaN is unequal to itself
 
 
 def read_predictions(
@@ -61,9 +85,9 @@ def read_predictions(
 ) -> Predictions:
     """Read a CSV, TSV or JSON Lines table. The arguments name columns that do not have one of the usual names."""
     table = read_table(Path(path), [reference] if reference else [*REFERENCE_COLUMNS, *hypotheses, *HYPOTHESIS_COLUMNS])
-    reference = table.require([reference] if reference else REFERENCE_COLUMNS, "the references (see --reference)")
-    speaker = table.require([speaker], "the speakers") if speaker else table.find(SPEAKER_COLUMNS)
-    id = table.require([id], "the ids") if id else table.find(ID_COLUMNS)
+    reference = table.choose(reference, REFERENCE_COLUMNS, "the references", "--reference")
+    speaker = table.choose_optional(speaker, SPEAKER_COLUMNS, "the speakers")
+    id = table.choose_optional(id, ID_COLUMNS, "the ids")
     systems = _system_columns(table, hypotheses)
     ids = [cell.strip() for cell in table.columns[id]] if id else []
     speakers = [cell.strip() for cell in table.columns[speaker]] if speaker else []
@@ -112,7 +136,7 @@ def read_transcript_files(reference: Path, hypotheses: Sequence[Path], utt2spk: 
         refuse(f"{path} lacks these ids of {reference}. Add them, with no text if there is none:", _missing(ids, texts))
         refuse(f"{path} has these ids that {reference} lacks. Remove them:", _missing(list(texts), references))
         systems[name] = [texts[id] for id in ids]
-    speakers = []
+    speakers, notes = [], []
     if utt2spk is None and reference.with_name("utt2spk").exists():
         utt2spk = reference.with_name("utt2spk")
     if utt2spk:
@@ -121,7 +145,8 @@ def read_transcript_files(reference: Path, hypotheses: Sequence[Path], utt2spk: 
         speakers = [entries[id] for id in ids]
     elif is_trn and all(re.search("[-_]", id) for id in ids):
         speakers = [id.split("-" if "-" in id else "_")[0] for id in ids]
-    return Predictions(list(references.values()), systems, speakers, ids=ids)
+        notes = [f"Each id starts with its speaker, as '{ids[0]}' does with '{speakers[0]}'. If not, pass --utt2spk."]
+    return Predictions(list(references.values()), systems, speakers, ids=ids, notes=notes)
 
 
 def _missing(ids: Sequence[str], entries: Mapping[str, str]) -> list[str]:

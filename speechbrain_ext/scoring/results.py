@@ -1,18 +1,21 @@
 """Score predictions: the dictionary that `results.json` holds."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
 
+import numpy as np
+
 from data_prep.errors import InputError
-from speechbrain_ext.scoring.bootstrap import MAX_DRAWS, METHODS, MIN_UNITS, Bootstrap, Estimate
+from speechbrain_ext.scoring.bootstrap import MAX_DRAWS, METHODS, MIN_UNITS, SIGNIFICANCE, Bootstrap, Estimate, encode
 from speechbrain_ext.scoring.comparisons import compare, judge
 from speechbrain_ext.scoring.counts import Counts, count_errors, has_unspaced_script
 from speechbrain_ext.scoring.features import Feature, score_feature
-from speechbrain_ext.scoring.groups import MAX_GROUPS, find_column, grouping, score_groups
+from speechbrain_ext.scoring.groups import MAX_GROUPS, MAX_UNBANDED, find_column, grouping, score_groups
 from speechbrain_ext.scoring.loops import looping_rows
 from speechbrain_ext.scoring.predictions import Predictions
 from speechbrain_ext.text.english import omits_apostrophes
@@ -32,8 +35,8 @@ class ScoringOptions:
     equivalents: Equivalents = ()
     groups: Sequence[str] | None = None
     """By default, every group column."""
-    crossed: Sequence[str] = ()
-    """Further groupings, such as `gender*age`."""
+    crossed: Sequence[Sequence[str]] = ()
+    """Further groupings, such as `("gender", "age")`."""
     bands: Mapping[str, Sequence[float]] = field(default_factory=dict)
     features: Sequence[Feature] = ()
     draws: int = 10_000
@@ -80,14 +83,17 @@ def normalized(
 
 
 def score(predictions: Predictions, options: ScoringOptions = DEFAULTS) -> Scored:
-    clips = len(predictions.references)
-    bootstrap = Bootstrap(predictions.speakers, clips, options.draws, options.seed, options.interval)
+    return _score(predictions, options, np.arange(len(predictions.references)))
+
+
+def _score(predictions: Predictions, options: ScoringOptions, clip_of: np.ndarray) -> Scored:
+    bootstrap = Bootstrap(predictions.speakers, clip_of, options.draws, options.seed, options.interval)
     normalizers = list(dict.fromkeys(options.normalizers))
     results: Results = {
         "format_version": FORMAT_VERSION,
         "scores": {system: {} for system in predictions.hypotheses},
         "comparisons": [],
-        "clips": clips,
+        "clips": int(clip_of.max()) + 1,
         "speakers": bootstrap.speakers,
         "normalizers": normalizers,
         "measure": "mer" if has_unspaced_script(predictions.references) else "wer",
@@ -97,7 +103,7 @@ def score(predictions: Predictions, options: ScoringOptions = DEFAULTS) -> Score
             "seed": options.seed,
             "method": options.interval,
         },
-        "notes": _notes(bootstrap),
+        "notes": [*predictions.notes, *_notes(bootstrap)],
     }
     scored = _score_normalizer(results, predictions, normalizers[0], options, bootstrap)
     for normalizer in normalizers[1:]:
@@ -112,10 +118,13 @@ def score_standard_english(predictions: Predictions, options: ScoringOptions) ->
     """For `results["regression"]`: by English rules, whatever the language of the main corpus."""
     english = [name for name in options.normalizers if name.endswith(("strict", "lenient"))] or normalizers_for("en")
     folds = [column for column in predictions.columns if column == "fold"]
-    return score(
-        predictions,
-        ScoringOptions(english, (), folds, draws=options.draws, seed=options.seed, interval=options.interval),
-    ).results
+    # Each fold's model decodes the same clips, as ID/fold1 and so on. Those rows are one clip, resampled together.
+    _, clip_of = encode([re.sub(r"/fold\d+$", "", predictions.id(row)) for row in range(len(predictions.references))])
+    options = ScoringOptions(english, (), folds, draws=options.draws, seed=options.seed, interval=options.interval)
+    results = _score(predictions, options, clip_of).results
+    if results["clips"] < len(clip_of):
+        results["notes"].append("Each fold's model decodes the same clips, and their errors are pooled.")
+    return results
 
 
 def as_json(results: Results) -> str:
@@ -191,16 +200,28 @@ def _groups(
     bands = {find_column(predictions, name): edges for name, edges in options.bands.items()}
     columns = predictions.group_columns if options.groups is None else options.groups
     scored = {}
-    for column in dict.fromkeys([*columns, *bands, *options.crossed]):
-        groups = grouping(predictions, column, bands)
+    for parts in dict.fromkeys([*((column,) for column in [*columns, *bands]), *map(tuple, options.crossed)]):
+        name, groups = " x ".join(parts), grouping(predictions, parts, bands)
         if len(groups.names) > MAX_GROUPS:
-            notes.append(f"'{column}' has {len(groups.names)} values, more than the {MAX_GROUPS} that make groups.")
+            notes.append(f"'{name}' has {len(groups.names):,} values, more than the {MAX_GROUPS} that make groups.")
         elif len(groups.names) > 1:
-            scored[column] = score_groups(groups, counts, bootstrap)
+            scored[name] = score_groups(groups, counts, bootstrap)
+    # Nobody asked for these by name, and a value for each speaker is more likely a name than a group.
+    for name in columns if options.groups is None else ():
+        levels = scored.get(name, {"levels": []})["levels"]
+        if len(levels) > MAX_UNBANDED and all(level["too_small"] for level in levels):
+            notes.append(
+                f"'{name}' is not shown: each of its {len(scored.pop(name)['levels'])} groups is too small to judge."
+            )
     # Folds are a check on the method and not a claim about people, so they are a family apart.
     for family in ({"fold"}, scored.keys() - {"fold"}):
         levels = [level for column in scored if column in family for level in scored[column]["levels"]]
-        judge([comparison for level in levels for comparison in level["comparisons"].values()])
+        compared = [entry for level in levels if not level["too_small"] for entry in level["comparisons"].values()]
+        judge(compared)
+        if 2 * len(compared) / (options.draws + 1) >= SIGNIFICANCE:
+            notes.append(
+                f"{options.draws:,} draws are too few for any of {len(compared)} groups to show a clear change."
+            )
     return scored
 
 

@@ -22,34 +22,9 @@ HOMOGRAPHS = {"were", "whore", "ill", "hell", "shell", "well", "id", "shed", "we
 CONTRACTIONS = {host + ending for ending, hosts in HOSTS.items() for host in hosts.split()} | {"ma'am"}
 RESTORED = {bare: word for word in CONTRACTIONS if (bare := word.replace("'", "")) not in HOMOGRAPHS}
 # After these, "cause" is the noun or the verb.
-BEFORE_TRUE_CAUSE = frozenset(
-    [
-        "the",
-        "a",
-        "an",
-        "its",
-        "his",
-        "their",
-        "our",
-        "my",
-        "your",
-        "any",
-        "good",
-        "main",
-        "root",
-        "lost",
-        "common",
-        "probable",
-        "worthy",
-        "leading",
-        "to",
-        "can",
-        "could",
-        "will",
-        "would",
-        "may",
-        "might",
-    ]
+BEFORE_TRUE_CAUSE = re.compile(
+    "the|an?|this|its|his|their|our|my|your|any|good|main|root|lost|common|probable|worthy|leading"
+    "|to|can|could|will|would|may|might"
 )
 WORD = re.compile(r"[a-z']+")
 SYMBOLS = re.compile(r"[^\w\s'.,%$¢€£\u0300-\U0010ffff]|_")
@@ -77,7 +52,7 @@ def _spell(text: str) -> str:
         nonlocal previous
         word, bare = match[0].strip("'"), match[0].replace("'", "")
         before, previous = previous, bare
-        if bare == "cause" and (match[0] != bare or before not in BEFORE_TRUE_CAUSE):
+        if bare == "cause" and (match[0] != bare or not BEFORE_TRUE_CAUSE.fullmatch(before)):
             return "because"
         return word if word in CONTRACTIONS else INFORMAL.get(bare) or RESTORED.get(bare, bare)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from data_prep.errors import InputError
 from speechbrain_ext.text.characters import ROW_BREAK, CharacterRule, letters_only, lower_case
 from speechbrain_ext.text.english import INFORMAL, standard_english, whisper_english
+from speechbrain_ext.text.languages import is_english
 
 ROWS_AT_ONCE = 20_000
 LANGUAGE_TAG = re.compile(r"</?[a-z]{2,3}>")
@@ -66,10 +67,6 @@ def normalizer_named(name: str) -> Callable[[str], str]:
     if name not in NORMALIZERS:
         raise InputError(f"'{name}' is not a normaliser. Choose from: {', '.join(NORMALIZERS)}.")
     return NORMALIZERS[name]
-
-
-def is_english(language: str) -> bool:
-    return re.split("[-_]", language.lower())[0] in ("en", "eng", "english")
 
 
 def normalizers_for(language: str) -> list[str]:

@@ -4,6 +4,8 @@
 python recipes/CORAAL/whisper/train.py hparams/tiny.yaml [--corpus PATH] [--key value ...]
 """
 
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +34,12 @@ class WhisperBrain(RecipeBrain):
     def prefix(self) -> list[int]:
         return self.whisper.vocabulary.prefix(self.hparams.language)
 
+    @cached_property
+    def target_text(self) -> Callable[[str], str]:
+        return self.hparams.targets([clip.text for clip in self.corpus])
+
     def target(self, clip: Clip) -> list[int]:
-        return self.whisper.vocabulary.encode(self.hparams.target_text(clip.text))
+        return self.whisper.vocabulary.encode(self.target_text(clip.text))
 
     def compute_forward(self, batch: Batch, stage: sb.Stage) -> tuple[Tensor, list[list[int]]]:
         targets = [self.target(clip) for clip in batch.clips]
@@ -46,6 +52,9 @@ class WhisperBrain(RecipeBrain):
 
     def count_targets(self, clip: Clip) -> int:
         return len(self.target(clip))
+
+    def seconds_of_work(self, clip: Clip) -> float:
+        return clip.duration if self.whisper.folding else self.whisper.max_samples / SAMPLE_RATE
 
     def transcribe(self, waves: list[Tensor], language: str) -> list[str]:
         return self.hparams.transcriber(self.whisper, waves, language)

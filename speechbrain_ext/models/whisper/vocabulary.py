@@ -1,11 +1,11 @@
 """Text to Whisper's tokens and back. Training and decoding take their prefix from here alone."""
 
-import re
 from typing import Any
 
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from data_prep.errors import InputError
+from speechbrain_ext.text.languages import language_key
 
 MULTILINGUAL_VOCABULARY = 51865
 STAND_IN_LANGUAGE = "en"
@@ -47,5 +47,5 @@ class Vocabulary:
 
 
 def _code(language: str) -> str:
-    name = re.split("[-_]", language.lower())[0]  # en-US, sw_ke
+    name = language_key(language)
     return TO_LANGUAGE_CODE.get(name, name)

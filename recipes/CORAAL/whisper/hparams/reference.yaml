@@ -12,7 +12,7 @@ valid_every: 25
 patience: 4
 time_masking: 0.05
 length_pool: 1
-target_text: !name:speechbrain_ext.text.normalizers.coraal_strict
+targets: !name:speechbrain_ext.text.targets.as_published
 
 loop_guard: false
 max_new_tokens: 128

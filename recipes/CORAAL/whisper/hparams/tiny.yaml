@@ -1,14 +1,24 @@
 # whisper-tiny with our best defaults. Any key can be overridden: --key value.
 
 # Data
-corpus: coraal                  # or a Kaldi folder, or a folder with a metadata.csv
+corpus: coraal                  # or anything that `manyvoices prepare` reads
 regression_corpus: librispeech  # standard English, in the same forms; null skips the check
 regression_clips: 100           # spread over its speakers
 language: en
-folds: auto                     # the corpus's own split, or else 5; 1 is a single split
-stratify_by: auto               # a column to balance the folds on; auto is site, where there is one
 output_folder: results/CORAAL/whisper/tiny
 seed: 11
+
+# Reading and splitting the corpus, as in `manyvoices prepare`
+audio_column: null
+text_column: null
+speaker_column: null
+id_column: null
+subset: null
+tiers: null
+skip_problems: false
+folds: auto                     # the corpus's own split, or else 5; 1 is a single split
+split_by: auto
+stratify_by: auto
 
 # Model
 base_model: openai/whisper-tiny
@@ -23,10 +33,10 @@ max_steps: 300
 warmup_steps: 25
 valid_every: 50
 patience: 3                     # checks without a gain before stopping
-max_grad_norm: 1.0
+max_grad_norm: 1.0              # 0 is no clipping
 time_masking: 0.05              # SpecAugment: the share of the speech to hide
 length_pool: 20                 # batches whose clips are sorted by length together; 1 is no sorting
-target_text: !name:speechbrain_ext.text.targets.as_whisper_writes
+targets: !name:speechbrain_ext.text.targets.as_whisper_writes
 
 # Decoding and scoring
 beam_size: 1

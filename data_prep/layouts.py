@@ -1,0 +1,110 @@
+"""Tell which reader a file or folder needs."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from data_prep.archives import ARCHIVE_SUFFIXES, unpack
+from data_prep.clips import Clip
+from data_prep.errors import InputError
+from data_prep.files import PREPARED, files_under, read_json
+from data_prep.readers import aligned, common_voice, coraal, huggingface, kaldi, lhotse, librispeech, table
+from data_prep.reading import Reading
+from data_prep.splits import split_name
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".xlsx")
+LAYOUTS = (
+    "a table or a folder with a metadata.csv (file_name, transcription, speaker); a Kaldi, Common Voice, LibriSpeech, "
+    "CORAAL or Hugging Face folder; SpeechBrain, NeMo or lhotse manifests; "
+    "recordings with ELAN, TextGrid, SRT or VTT files"
+)
+
+
+def read_path(path: Path, reading: Reading) -> list[Clip]:
+    clips = _read_folder(path, reading) if path.is_dir() else _read_file(path, reading)
+    if clips is None:
+        raise InputError(f"No corpus was recognised in {path}. It can be {LAYOUTS}.")
+    return clips
+
+
+def _read_file(path: Path, reading: Reading) -> list[Clip] | None:
+    name = path.name.lower()
+    if name.endswith(ARCHIVE_SUFFIXES):
+        return _read_folder(unpack(path, reading), reading)
+    if name in ("wav.scp", "text"):
+        return kaldi.read_kaldi(path.parent, reading)
+    if name.endswith(".parquet"):
+        return huggingface.read_parquet([path], reading)
+    if lhotse.is_manifest(path):
+        return lhotse.read_lhotse([path], reading)
+    if path.suffix.lower() in aligned.PARSERS:
+        return aligned.read_aligned([path], path.parent, reading)
+    return table.read_clip_table(path, reading)
+
+
+def _read_folder(folder: Path, reading: Reading) -> list[Clip] | None:
+    children = {
+        child.name.lower(): child for child in sorted(folder.iterdir()) if not child.name.startswith((".", "~$", "__"))
+    }
+    if PREPARED in children and not read_json(children[PREPARED]).get("files"):
+        raise InputError(f"{folder} is not fully prepared. Run manyvoices prepare again.")
+    if "wav.scp" in children:
+        return kaldi.read_kaldi(folder, reading)
+    if "dataset_dict.json" in children or {"state.json", "dataset_info.json"} <= children.keys():
+        return huggingface.read_saved(folder, reading)
+    if common_voice.is_release(children):
+        return common_voice.read_common_voice(folder, reading)
+    if manifests := [child for child in children.values() if lhotse.is_manifest(child)]:
+        return lhotse.read_lhotse(manifests, reading)
+    tables = [child for name, child in children.items() if name.endswith(TABLE_SUFFIXES)]
+    if named := [file for file in tables if file.stem.lower() == "metadata"]:
+        return table.read_clip_table(_only(named), reading)
+    if parts := [file for file in tables if split_name(file.stem)]:
+        return _read_parts(parts, reading)
+    subfolders = [child for child in children.values() if child.is_dir()]
+    if clips := _read_parts([child for child in subfolders if split_name(child.name)], reading):
+        return clips
+    return _read_tree(folder, tables, subfolders, reading)
+
+
+def _read_tree(folder: Path, tables: list[Path], subfolders: list[Path], reading: Reading) -> list[Clip] | None:
+    """Layouts that show only in the files further down."""
+    files = files_under(folder, skip=reading.workspace)
+    if any(map(coraal.is_release_file, files)):
+        return coraal.read_release(files, reading)
+    if len(subfolders) == 1 and all(
+        file.parent != folder or file.suffix.lower() in (".md", ".txt", "") for file in files
+    ):
+        return _read_folder(subfolders[0], reading)
+    if transcripts := [file for file in files if file.name.endswith(".trans.txt")]:
+        return librispeech.read_librispeech(transcripts)
+    if shards := [file for file in files if file.suffix == ".parquet"]:
+        return huggingface.read_parquet(shards, reading)
+    if transcripts := [file for file in files if file.suffix.lower() in aligned.PARSERS]:
+        return aligned.read_aligned(transcripts, folder, reading)
+    return table.read_clip_table(_only(tables), reading) if tables else None
+
+
+def _only(tables: list[Path]) -> Path:
+    if len(tables) > 1:
+        raise InputError(f"{tables[0].parent} holds {', '.join(file.name for file in tables)}. Pass the one to read.")
+    return tables[0]
+
+
+def _read_parts(parts: list[Path], reading: Reading) -> list[Clip]:
+    """Files or folders named for their split."""
+    read = {part: (_read_folder if part.is_dir() else _read_file)(part, reading) for part in parts}
+    if unread := [part.name for part, clips in read.items() if clips is None]:
+        if len(unread) == len(parts):
+            return []
+        raise InputError(f"No transcripts were recognised in {parts[0].parent / unread[0]}. Add them, or move it away.")
+    ids = [{clip.id for clip in clips or []} for clips in read.values()]
+    clash = parts and parts[0].is_dir() and sum(map(len, ids)) > len(set().union(*ids))  # each has its own 001.wav
+    return [
+        replace(
+            clip,
+            id=f"{part.name}/{clip.id}" if clash else clip.id,
+            groups={**clip.groups, "split": split_name(part.name) or ""},
+        )
+        for part, clips in read.items()
+        for clip in clips or []
+    ]

@@ -1,0 +1,81 @@
+"""What the user asked of the readers, and what they found beside the clips."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from data_prep.clips import Omission
+from data_prep.files import atomically
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    audio_column: str | None = None
+    text_column: str | None = None
+    speaker_column: str | None = None
+    id_column: str | None = None
+    subset: str | None = None
+    """The configuration of a Hugging Face data set."""
+    tiers: Sequence[str] = ()
+    """Each is NAME or NAME=SPEAKER."""
+    own_split: bool = True
+    """Whether the corpus's own split will be used, and so must be sound."""
+    skip_problems: bool = False
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "ReadOptions":
+        """From a command's or a recipe's settings of the same names."""
+        names = "audio_column", "text_column", "speaker_column", "id_column", "subset"
+        texts = {name: str(settings[name]) for name in names if settings[name] is not None}
+        return cls(
+            **texts,
+            tiers=as_list(settings["tiers"]),
+            own_split=settings["folds"] is None,
+            skip_problems=settings["skip_problems"],
+        )
+
+
+def as_list(value: Any) -> list[str]:
+    """A YAML list, or names with commas between."""
+    items = value if isinstance(value, list) else str(value or "").split(",")
+    return [text for item in items if (text := str(item).strip())]
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("MANYVOICES_CACHE") or Path.home() / ".cache" / "manyvoices")
+
+
+@dataclass
+class Reading:
+    options: ReadOptions = field(default_factory=ReadOptions)
+    workspace: Path = field(default_factory=cache_folder)
+    """Where audio goes that has to be downloaded or unpacked."""
+    problems: list[Omission] = field(default_factory=list)
+    """Faults, which stop the work unless the user has them skipped."""
+    left_out: list[Omission] = field(default_factory=list)
+    """What is left out by design, such as an interviewer's speech."""
+    notes: list[str] = field(default_factory=list)
+
+    def fault(self, origin: str, id: str, reason: str, fix: str) -> None:
+        self.problems.append(Omission(origin, id, reason, fix))
+
+    def note(self, message: str) -> None:
+        if message not in self.notes:
+            self.notes.append(message)
+
+    def made_once(self, name: str, key: object, fill: Callable[[Path], None]) -> Path:
+        """A folder in the workspace, filled again only when `key` changes."""
+        folder = self.workspace.resolve() / f"{name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:10]}"
+        if not folder.exists():
+            with atomically(folder) as partial:
+                partial.mkdir()
+                fill(partial)
+        return folder
+
+
+def stamps(files: Iterable[Path]) -> list[tuple[str, int, int]]:
+    """Changes when one of the files does."""
+    return [(str(file), (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]
