@@ -1,9 +1,10 @@
-"""What people run in place of `manyvoices score`: `python -m benchmarks.scoring_peers jiwer|speechbrain FILE`."""
+"""What people run in place of `manyvoices score`: `python -m benchmarks.scoring_peers PEER FILE`."""
 
 import csv
 import json
 import re
 import sys
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,13 +29,20 @@ def with_jiwer(references: list[str], hypotheses: list[str]) -> tuple[list[int],
     return errors, 100 * jiwer.process_characters(references, hypotheses, characters, characters).cer
 
 
-def with_speechbrain(references: list[str], hypotheses: list[str]) -> tuple[list[int], None]:
+def with_speechbrain(references: list[str], hypotheses: list[str], cer: bool = True) -> tuple[list[int], float | None]:
     from speechbrain.utils.metric_stats import ErrorRateStats
 
-    # WER alone, which is less than the others do: its CER takes many times as long.
-    words = ErrorRateStats()
-    words.append(list(range(len(references))), [h.split() for h in hypotheses], [r.split() for r in references])
-    return [clip["num_edits"] for clip in words.scores], None
+    words, characters = ErrorRateStats(), ErrorRateStats(split_tokens=True)
+    for stats in (words, characters) if cer else (words,):
+        stats.append(list(range(len(references))), [h.split() for h in hypotheses], [r.split() for r in references])
+    return [clip["num_edits"] for clip in words.scores], characters.summarize("error_rate") if cer else None
+
+
+PEERS: dict[str, Any] = {
+    "jiwer": with_jiwer,
+    "speechbrain": with_speechbrain,
+    "speechbrain-wer-only": partial(with_speechbrain, cer=False),
+}
 
 
 def intervals(by_speaker: np.ndarray) -> dict[str, Any]:
@@ -49,7 +57,7 @@ def main(peer: str, path: str) -> None:
     with open(path, encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
     references = [strict(row["reference"]) for row in rows]
-    count: Any = {"jiwer": with_jiwer, "speechbrain": with_speechbrain}[peer]
+    count = PEERS[peer]
     errors, cers = zip(*(count(references, [strict(row[f"hyp_{s}"]) for row in rows]) for s in SYSTEMS), strict=True)
     numbers = np.array([[len(text.split()) for text in references], *errors]).T
     speakers = np.unique([row["spk_id"] for row in rows], return_inverse=True)[1]

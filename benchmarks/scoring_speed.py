@@ -13,6 +13,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from benchmarks.commands import MANYVOICES, in_another_process, timed
+from benchmarks.scoring_peers import PEERS
 from data_prep.tables import write_table
 
 
@@ -40,7 +41,7 @@ def make_table(path: Path, clips: int, lengths: tuple[int, int] = (4, 20)) -> No
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", nargs="*", choices=["jiwer", "speechbrain"], default=["jiwer", "speechbrain"])
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     cases = {
         "100,000 clips": (100_000, (4, 20), parser.parse_args().peers),
         "200 clips": (200, (4, 20), []),

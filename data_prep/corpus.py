@@ -45,18 +45,13 @@ def read_unchecked(source: str, reading: Reading, option: str) -> list[Clip]:
 
 def check(clips: list[Clip], reading: Reading, source: str) -> Corpus:
     # A reader's fault may stand for a whole recording, so only the validator's can count as a stray few.
-    tolerated = 0 if reading.problems else STRAY_SHARE * len(clips)
+    read_whole = not reading.problems
     sound = validate(clips, reading)
-    if reading.problems and not (sound and (reading.options.skip_problems or len(clips) - len(sound) <= tolerated)):
-        raise CorpusProblems(source, reading.problems)
     if reading.problems:
-        reading.note(
-            listing(
-                f"Going on without the clips of {counted(len(reading.problems), 'problem')}:",
-                reading.problems,
-                shown=10,
-            )
-        )
+        few = read_whole and len(clips) - len(sound) <= STRAY_SHARE * len(clips)
+        if not sound or not (few or reading.options.skip_problems):
+            raise CorpusProblems(source, reading.problems)
+        reading.note(listing("Going on without the clips that have a problem:", reading.problems, shown=10))
     if not sound:
         raise InputError(f"{source} holds no clips with both audio and a transcript.")
     return Corpus(sound, reading.problems + reading.left_out, reading.notes)

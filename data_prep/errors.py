@@ -1,5 +1,6 @@
 """The error that a user can fix."""
 
+import io
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -25,6 +26,8 @@ def refuse(heading: str, problems: Sequence[str]) -> None:
 @contextmanager
 def exit_on_user_errors() -> Iterator[None]:
     """For a command's main function."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe's own encoding may lack the corpus's letters
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         yield
     except (InputError, OSError) as error:

@@ -14,6 +14,7 @@ from transformers import get_linear_schedule_with_warmup
 from data_prep.clips import Clip
 from data_prep.errors import InputError
 from speechbrain_ext.batching import Batch, BatchLoader, by_length, shuffled_forever
+from speechbrain_ext.hardware import release_freed_memory
 from speechbrain_ext.progress import progress
 from speechbrain_ext.scoring import mer
 
@@ -137,6 +138,7 @@ class RecipeBrain(sb.Brain):
         if self.valid_clips and self.history.best is check:
             self.best_weights = [weight.detach().to("cpu", copy=True) for weight in self.trained_weights]
         self.on_check(check)
+        release_freed_memory()
 
     def _validate(self) -> float:
         # Training's precision is faster than the test's, and is enough to rank checkpoints.
@@ -152,6 +154,7 @@ class RecipeBrain(sb.Brain):
         self, clips: Sequence[Clip], language: str, precision: Any, advance: Callable[[int], None]
     ) -> list[str]:
         self.modules.eval()
+        release_freed_memory()
         batches = by_length(clips, self.hparams.eval_batch_size)
         texts: dict[str, str] = {}
         with torch.no_grad(), precision:

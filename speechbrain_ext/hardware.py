@@ -55,3 +55,9 @@ def tune_cpu_memory() -> None:
         libc = ctypes.CDLL(None)
         for option, value in ((M_MMAP_MAX, 0), (M_TRIM_THRESHOLD, 2**31 - 1), (M_MXFAST, 0)):
             libc.mallopt(option, value)
+
+
+def release_freed_memory() -> None:
+    """Between stages, whose tensors differ in size. Without it, the holes that each leaves add up over a run."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -38,7 +38,7 @@ ID_COLUMNS = ("ID", "utt_id", "utterance_id", "clip_id", "audio_id")
 START_COLUMNS = ("start", "start_time", "offset", "begin", "begin_time")
 END_COLUMNS = ("end", "stop", "end_time", "stop_time")
 DURATION_COLUMNS = ("duration", "length")
-TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d*[.,]?\d+(?:e-?\d+)?)")
+TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d*[.,]?\d+(?:[eE][-+]?\d+)?)")
 
 
 def read_clip_table(path: Path, reading: Reading, ignored: Collection[str] = ()) -> list[Clip]:
