@@ -23,11 +23,7 @@ END_TOLERANCE_SECONDS = 0.1
 
 class AudioError(InputError):
     def __init__(self, path: Path | str, reason: str) -> None:
-        fix = (
-            "Correct the path"
-            if reason == "missing audio"
-            else "Copy or save it again (WAV, FLAC, MP3, Ogg, Opus, M4A)"
-        )
+        fix = "Correct the path" if reason == "missing audio" else "Check its suffix, save it again"
         self.reason, self.detail = reason, f"{path}: {fix}, or remove the row."
         super().__init__(f"{reason}. {self.detail}")
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 # An absolute path, a Windows drive, or SpeechBrain's $data_root and {data_root}.
@@ -22,14 +23,15 @@ def find_audio(folder: str, written: str) -> Path:
 
 
 def _places(folder: str, written: str) -> Iterator[str]:
-    parts = written.split("/")
-    tails = [written]
+    parts, roots = written.split("/"), [folder]
     if ROOTED.match(written):
-        # Where the path's own folder exists, the file is missing from it; a namesake elsewhere is another clip.
-        tails += [] if os.path.isdir(os.path.dirname(written)) else ["/".join(parts[i:]) for i in range(1, len(parts))]
-    for tail in tails:
-        yield os.path.join(folder, tail)
-        if "/" not in tail:
-            yield from (os.path.join(folder, name, tail) for name in AUDIO_FOLDERS)
-    if len(parts) > 1:
-        yield written  # Kaldi and lhotse write paths from the working directory
+        # The longest end of the path whose folder is here. A shorter one could name another speaker's 001.wav.
+        roots.append(os.path.dirname(folder))  # for manifests that moved along with their corpus
+        tails = (os.path.join(root, *parts[start:]) for start in range(1, len(parts) - 1) for root in roots)
+        if place := next((path for path in chain([written], tails) if os.path.isdir(os.path.dirname(path))), None):
+            yield place
+            return
+    elif len(parts) > 1:
+        yield from (os.path.join(folder, written), written)  # Kaldi and lhotse start from the working directory
+        return
+    yield from (os.path.join(folder, name, parts[-1]) for name in ("", *AUDIO_FOLDERS))

@@ -68,11 +68,13 @@ def read_keyed_lines(path: Path) -> dict[str, tuple[int, str]]:
     return entries
 
 
-def files_under(folder: Path, skip: Path | None = None) -> list[Path]:
-    """Every file in a tree, less hidden ones and those under `skip`."""
-    files, skipped = [], skip and skip.resolve()
+def files_under(folder: Path) -> list[Path]:
+    """Every file in a tree, less hidden ones and our own prepared folders."""
+    files = []
     for root, folders, names in os.walk(folder):
-        folders[:] = sorted(n for n in folders if not n.startswith((".", "__")) and Path(root, n) != skipped)
+        folders[:] = sorted(
+            n for n in folders if not n.startswith((".", "__")) and not Path(root, n, PREPARED).exists()
+        )
         files += [Path(root, name) for name in sorted(names) if not name.startswith((".", "~$"))]
     return files
 

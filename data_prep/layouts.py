@@ -58,17 +58,23 @@ def _read_folder(folder: Path, reading: Reading) -> list[Clip] | None:
     tables = [child for name, child in children.items() if name.endswith(TABLE_SUFFIXES)]
     if named := [file for file in tables if file.stem.lower() == "metadata"]:
         return table.read_clip_table(_only(named), reading)
-    if parts := [file for file in tables if split_name(file.stem)]:
-        return _read_parts(parts, reading)
-    subfolders = [child for child in children.values() if child.is_dir()]
-    if clips := _read_parts([child for child in subfolders if split_name(child.name)], reading):
-        return clips
+    subfolders = [child for child in children.values() if child.is_dir() and not (child / PREPARED).exists()]
+    for entries in (tables, subfolders):
+        parts = [entry for entry in entries if split_name(entry.stem)]
+        # Without a training part, "pre-test" is only a name.
+        is_split = "train" in (split_name(part.stem) for part in parts) or parts == entries
+        if is_split and (clips := _read_parts(parts, reading)):
+            if PREPARED not in children and (others := [entry.name for entry in entries if entry not in parts]):
+                reading.note(f"Not read, since their names give no split: {', '.join(others)}.")
+            return clips
+    if PREPARED in children:
+        raise InputError(f"{folder} holds several folds. Pass one of them, such as {folder / 'fold1'}.")
     return _read_tree(folder, tables, subfolders, reading)
 
 
 def _read_tree(folder: Path, tables: list[Path], subfolders: list[Path], reading: Reading) -> list[Clip] | None:
     """Layouts that show only in the files further down."""
-    files = files_under(folder, skip=reading.workspace)
+    files = files_under(folder)
     if any(map(coraal.is_release_file, files)):
         return coraal.read_release(files, reading)
     if len(subfolders) == 1 and all(
@@ -79,9 +85,14 @@ def _read_tree(folder: Path, tables: list[Path], subfolders: list[Path], reading
         return librispeech.read_librispeech(transcripts)
     if shards := [file for file in files if file.suffix == ".parquet"]:
         return huggingface.read_parquet(shards, reading)
+    listings = [file for file in tables if table.lists_clips(file, reading.options)]
     if transcripts := [file for file in files if file.suffix.lower() in aligned.PARSERS]:
+        if listings:
+            raise InputError(
+                f"{folder} holds both {listings[0].name} and {transcripts[0].name}. Pass the table, or move it."
+            )
         return aligned.read_aligned(transcripts, folder, reading)
-    return table.read_clip_table(_only(tables), reading) if tables else None
+    return table.read_clip_table(_only(listings or tables), reading) if tables else None
 
 
 def _only(tables: list[Path]) -> Path:

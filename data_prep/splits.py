@@ -42,7 +42,8 @@ def own_split_names(clips: list[Clip]) -> Callable[[Clip], str | None] | None:
     parts = {value: split_name(value) for value in {clip.groups.get("split", "") for clip in clips}}
     if "test" not in parts.values():
         parts = {value: "test" if part == "valid" else part for value, part in parts.items()}
-    return (lambda clip: parts[clip.groups.get("split", "")]) if {"train", "test"} <= set(parts.values()) else None
+    has_split = "train" in parts.values() and len(set(parts.values())) > 1
+    return (lambda clip: parts[clip.groups.get("split", "")]) if has_split else None
 
 
 def count_speakers(clips: list[Clip]) -> int:
@@ -68,6 +69,8 @@ def make_folds(
     """
     splitter = _splitter(clips, seed, stratify_by, split_by)
     if folds is None and (part_of := own_split_names(clips)):
+        if split_by not in (None, "auto"):
+            raise InputError("The corpus has its own split. To make a new one with --split_by, pass --folds too.")
         train, valid, test = ([clip for clip in clips if part_of(clip) == part] for part in ("train", "valid", "test"))
         return [Fold(train, valid, test) if valid else Fold(*splitter.hold_out(train), test)]
     available = splitter.count(clips)
@@ -133,15 +136,15 @@ def _splitter(clips: list[Clip], seed: int, stratify_by: str | None, split_by: s
     by_speaker = count_speakers(clips) >= MIN_SPEAKERS
     if stratify_by == "auto":
         stratify_by = next((name for name in AUTO_STRATA if name in columns), None)
-    if split_by == "auto":  # without speakers, a recording is the nearest thing to one
-        recordings = {clip.groups.get("recording") for clip in clips}
-        split_by = "recording" if not by_speaker and len(recordings) >= MIN_SPEAKERS else None
+    automatic, split_by = split_by == "auto", None if split_by == "auto" else split_by
     for name in filter(None, (stratify_by, split_by)):
         if column_key(name) not in columns:
             raise InputError(
                 f"There is no column '{name}' to split on. There are: {', '.join(columns.values()) or 'none'}."
             )
     strata = stratify_by and columns[column_key(stratify_by)]
+    if automatic and not by_speaker and MIN_SPEAKERS <= len({clip.wav for clip in clips}) < len(clips):
+        return _Splitter(seed, strata, "recordings", lambda clip: str(clip.wav))  # the nearest thing to speakers
     if not split_by:
         return _Splitter(
             seed, strata, *(("speakers", lambda c: c.speaker) if by_speaker else ("clips", lambda c: c.id))

@@ -66,6 +66,8 @@ def read_table(path: Path, landmarks: Sequence[str]) -> Table:
         top = list(islice(source, TITLE_LINES))
         if "".join(top).lstrip().startswith("{"):
             return _read_json(path, top)
+        if path.suffix.lower() in (".json", ".jsonl"):
+            raise InputError(f"{path} does not start with '{{'. Save it as JSON Lines: one object on each line.")
         skipped, separator = _find_header(path, top, landmarks)
         return _collect(path, _separated_rows(path, chain(top[skipped:], source), separator, skipped))
 
@@ -142,7 +144,7 @@ def _read_json(path: Path, top: list[str]) -> Table:
     keyed = path.suffix.lower() == ".json" and re.match(r'\s*\{\s*"[^"]*"\s*:\s*\{', "".join(top))
     if keyed:
         entries = read_json(path, decode).items()
-        records = enumerate(({"ID": id, **(entry if isinstance(entry, dict) else {})} for id, entry in entries), 1)
+        records = enumerate(({"ID": id, **_flat(entry)} for id, entry in entries), 1)
     columns: dict[str, list[Any]] = {}
     lines: list[int] = []
     for line, record in records if keyed else json_lines(path, decode):
@@ -158,6 +160,15 @@ def _read_json(path: Path, top: list[str]) -> Table:
         absent,
         "entry" if keyed else "line",
     )
+
+
+def _flat(entry: Any) -> dict[str, Any]:
+    """SpeechBrain gives a segment as "wav": {"file", "start", "stop"}."""
+    if not isinstance(entry, dict):
+        return {}
+    if not isinstance(wav := entry.get("wav"), dict):
+        return entry
+    return {"duration": "", **entry, "wav": wav.get("file"), "start": wav.get("start"), "stop": wav.get("stop")}
 
 
 def _read_workbook(path: Path, landmarks: Sequence[str]) -> Table:

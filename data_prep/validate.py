@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
@@ -17,6 +18,7 @@ from data_prep.splits import MIN_SPEAKERS, count_speakers, own_split_names
 
 # Times that were rounded may end a little past their recording.
 OVERSHOOT_SECONDS = 0.5
+CUT_OUT_SECONDS = 0.1
 # Fast speech has 25 characters a second.
 MAX_CHARACTERS_PER_SECOND, SPARE_CHARACTERS = 40, 20
 PARALLEL_FROM_FILES = 5000
@@ -93,13 +95,16 @@ def _measured(clip: Clip, recording: Recording) -> Clip:
     segment, (samples, rate, *_) = clip.segment, recording
     if clip.times:
         start, end = clip.times
-        segment = round(start * rate), samples if end == math.inf else round(end * rate)
+        # A clip that was already cut out often keeps its times in the original recording.
+        cut_out = start > CUT_OUT_SECONDS and abs(end - start - samples / rate) < CUT_OUT_SECONDS
+        segment = None if cut_out else (round(start * rate), samples if end == math.inf else round(end * rate))
     first, last = segment or (0, samples)
     inside = first >= 0 and last <= samples + OVERSHOOT_SECONDS * rate
     last = min(last, samples)
     segment = None if (first, last) == (0, samples) else (first, last)
     duration = max(0, last - first) / rate if inside else 0.0
-    return Clip(clip.id, clip.wav, clip.text, clip.speaker, clip.groups, segment, duration, clip.origin)
+    speaker = unicodedata.normalize("NFC", clip.speaker)
+    return Clip(clip.id, clip.wav, clip.text, speaker, clip.groups, segment, duration, clip.origin)
 
 
 def _text_faults(clip: Clip, has_speakers: bool) -> Iterator[Fault]:
@@ -129,7 +134,7 @@ def _with_sound_split(clips: list[Clip], sound: list[Clip], reading: Reading) ->
     if part_of is None:
         return sound
     tested = (
-        {clip.speaker for clip in clips if part_of(clip) == "test"} if count_speakers(clips) >= MIN_SPEAKERS else ()
+        {clip.speaker for clip in sound if part_of(clip) == "test"} if count_speakers(clips) >= MIN_SPEAKERS else ()
     )
     fix, kept = "Correct the split, or have a new one made with --folds.", []
     for clip in sound:

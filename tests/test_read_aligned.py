@@ -77,3 +77,21 @@ def test_faulty_transcripts_are_all_named(tmp_path):
         ("c.eaf", "unreadable transcript"),
         ("d.TextGrid", "unreadable transcript"),
     ]
+
+
+CUE = "1\n00:00:00,100 --> 00:00:00,900\none\n"
+
+
+def test_a_transcript_never_gets_anothers_recording_or_a_second_language(tmp_path):
+    write_noise(tmp_path / "anna" / "talk.wav")
+    write_files(tmp_path, dict.fromkeys(["anna/talk.srt", "anna/talk.sw.srt", "ben/talk.srt"], CUE))
+    assert problems(tmp_path) == [("talk.srt", "missing audio"), ("talk.sw.srt", "second transcript")]
+
+
+def test_folders_with_test_in_their_name_hide_nothing(tmp_path):
+    for name in ("pre-test", "post-test", "interviews"):
+        write_files(write_noise(tmp_path / name / "a.wav").parent, {"a.srt": CUE})
+    write_files(tmp_path, {"speakers.csv": "name,age\nann,3", "out/prepared.json": "{}", "out/a.srt": CUE})
+    assert len(read(tmp_path)) == 3
+    with pytest.raises(InputError, match=r"both clips\.csv"):
+        read(write_files(tmp_path, {"clips.csv": "file,text\na.wav,hi"}))

@@ -259,3 +259,8 @@ def test_limits_refuse_before_reading(tmp_path):
     for name, limit in (("a.tar", "limit of 200 GB"), ("a.csv", "limit of 2 GB")):
         with pytest.raises(InputError, match=limit):
             read(tmp_path / name)
+
+
+def test_kaldi_utterances_that_are_their_own_speakers_have_none(tmp_path):
+    write_files(write_noise(tmp_path / "a.wav").parent, {"wav.scp": "u a.wav", "text": "u hi", "utt2spk": "u u"})
+    assert read(tmp_path)[0].speaker == ""

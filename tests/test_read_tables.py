@@ -80,6 +80,8 @@ def test_a_workbook_with_named_columns(tmp_path):
     [
         "file;text;start;end\na.wav;hi;1,5;0:03",
         '{"audio_filepath": "a.wav", "text": "hi", "offset": 1.5, "duration": 1.5}',
+        "file,text,onset,offset\na.wav,hi,1.5E+00,3",
+        "file,text,Start time (ms),End time (ms)\na.wav,hi,1500,3000",
         "ID,duration,wav,start,stop,wrd\nu,1.5,a.wav,12000,24000,hi",
     ],
 )
@@ -142,3 +144,22 @@ def test_many_files_are_checked_in_parallel_with_the_same_result(folder, monkeyp
     clips = read(folder)
     monkeypatch.setattr("data_prep.validate.PARALLEL_FROM_FILES", 1)
     assert read(folder) == clips
+
+
+def test_a_clip_that_is_already_cut_out_is_taken_whole(tmp_path):
+    write_noise(tmp_path / "a.wav", seconds=2)
+    assert (
+        read(write_files(tmp_path, {"metadata.csv": "file,text,begin_time,end_time\na.wav,hi,70,72"}))[0].duration == 2
+    )
+
+
+def test_a_missing_file_is_not_replaced_by_a_namesake(tmp_path):
+    write_noise(tmp_path / "001.wav")
+    write_noise(tmp_path / "s2" / "002.wav")
+    write_files(tmp_path, {"metadata.csv": "file,text\nC:\\corpus\\s2\\001.wav,hi"})
+    assert problems(tmp_path) == [("metadata.csv, line 2", "missing audio")]
+
+
+def test_a_split_with_an_unknown_part_is_not_ignored(folder):
+    write_files(folder, {"metadata.csv": "file,text,split\n0.wav,hi,train\n1.wav,hi,heldout"})
+    assert problems(folder) == [("metadata.csv, line 3", "unknown split")]

@@ -63,3 +63,9 @@ def test_split_by_keeps_chapters_and_speakers_whole(speakers):
             assert all(parts) and sum(map(len, parts)) == len(set(map(trait, clips)))
     with pytest.raises(InputError, match="no column 'town'"):
         make_folds(clips, 3, 11, split_by="town")
+
+
+def test_without_speakers_a_recording_stays_in_one_part():
+    clips = [Clip(str(n), Path(f"{n % 5}.wav"), "hi") for n in range(20)]
+    for fold in make_folds(clips, None, 11):
+        assert not {clip.wav for clip in fold.train + fold.valid} & {clip.wav for clip in fold.test}

@@ -1,8 +1,8 @@
 """Long recordings with time-aligned transcripts."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import cache
 from pathlib import Path
 
 from data_prep.audio import AUDIO_SUFFIXES
@@ -24,16 +24,25 @@ def read_aligned(files: list[Path], root: Path, reading: Reading) -> list[Clip]:
             reading.left_out.append(
                 Omission(str(file), file.stem, "second transcript", f"{first.name} is read instead.")
             )
-    audio_under = cache(lambda: [file for file in files_under(root) if file.suffix.lower() in AUDIO_SUFFIXES])
+    audio_by_stem = defaultdict(list)
+    for wav in files_under(root):
+        if wav.suffix.lower() in AUDIO_SUFFIXES:
+            audio_by_stem[wav.stem.casefold()].append(wav)
+    stems = Counter(stem.name.casefold() for stem in chosen)
+    subtitled: dict[Path, Path] = {}
     clips: list[Clip] = []
     for stem, file in sorted(chosen.items()):
-        if annotations := _parse(file, reading):
-            recording = stem.relative_to(root).as_posix()
-            if not (media := _linked(file, annotations) or _namesake(file, audio_under())):
-                reading.fault(
-                    str(file), recording, "missing audio", f"Put its recording beside it, as {file.stem}.wav."
-                )
-                continue
+        if not (annotations := _parse(file, reading)):
+            continue
+        recording = stem.relative_to(root).as_posix()
+        # Where transcripts share a name, a recording in another folder may be another's.
+        beside = stems[stem.name.casefold()] > 1
+        if not (media := _linked(file, annotations) or _namesake(file, audio_by_stem, beside)):
+            reading.fault(str(file), recording, "missing audio", f"Put its recording beside it, as {file.stem}.wav.")
+        elif PARSERS[file.suffix.lower()] is parse_subtitles and subtitled.setdefault(media[0], file) != file:
+            fix = f"{subtitled[media[0]].name} is for the same recording. Keep only the language that is spoken."
+            reading.fault(str(file), recording, "second transcript", fix)
+        else:
             for tier in _chosen_tiers(file, annotations, reading):
                 clips += _clips(file, recording, tier, *media, reading)
     return clips
@@ -56,12 +65,12 @@ def _linked(file: Path, annotations: Annotations) -> tuple[Path, float] | None:
     return next(((wav, offset) for wav, offset in links if wav.is_file()), None)
 
 
-def _namesake(file: Path, audio: list[Path]) -> tuple[Path, float] | None:
+def _namesake(file: Path, audio: Mapping[str, list[Path]], only_beside: bool) -> tuple[Path, float] | None:
     """The recording of the same name: beside the transcript, or else in just one other folder."""
     stems = file.stem.casefold(), Path(file.stem).stem.casefold()  # talk.en.srt goes with talk.wav
     for stem in stems:
-        named = [wav for wav in audio if wav.stem.casefold() == stem]
-        named = [wav for wav in named if wav.parent == file.parent] or named
+        named = audio.get(stem, [])
+        named = [wav for wav in named if wav.parent == file.parent] or ([] if only_beside else named)
         if len({wav.parent for wav in named}) == 1:
             return min(named, key=lambda wav: AUDIO_SUFFIXES.index(wav.suffix.lower())), 0.0
     return None

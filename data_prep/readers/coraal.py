@@ -28,7 +28,7 @@ METADATA_COLUMNS = {
 }
 UNUSABLE = {
     "bleeped": re.compile(r"\bRD-[A-Z]"),
-    "unintelligible": re.compile(r"/[^/]*(?:unintelligible|inaudible)[^/]*/|/\?+/|\?\?+/|/\?\?+", re.IGNORECASE),
+    "unintelligible": re.compile(r"[/<][^/<>]*(?:unintel|inaud)[^/<>]*[/>]|/\?+/|\?\?+/|/\?\?+", re.IGNORECASE),
 }
 # Noises and remarks go. The marks for overlap and for a guess go, and their words stay.
 MARKUP = re.compile(r"<[^>]*>|\([^)]*\)|[\[\]/]")

@@ -13,14 +13,14 @@ from data_prep.clips import Clip
 from data_prep.errors import InputError
 from data_prep.files import files_under
 from data_prep.readers.coraal import describe_hub_clip
-from data_prep.readers.table import AUDIO_COLUMNS, END_COLUMNS, ID_COLUMNS, START_COLUMNS, read_clip_table
+from data_prep.readers.table import AUDIO_COLUMNS, ID_COLUMNS, read_clip_table
 from data_prep.reading import Reading, stamps
 from data_prep.splits import split_name
 from data_prep.tables import cell_text, column_key, write_table
 
 Row = dict[str, Any]
 # These describe where the audio once was.
-REPLACED = {column_key(name) for name in (*AUDIO_COLUMNS, *START_COLUMNS, *END_COLUMNS, "num_samples")}
+REPLACED = {column_key(name) for name in (*AUDIO_COLUMNS, "num_samples")}
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def read_saved(folder: Path, reading: Reading) -> list[Clip]:
         saved = datasets.load_from_disk(str(folder))
         return saved if isinstance(saved, Mapping) else {"": saved}
 
-    key = stamps(files_under(folder, skip=reading.workspace))
+    key = stamps(files_under(folder))
     return _read(folder.name, key, load, f"{folder} cannot be read ({{}}). Save the data set again.", reading)
 
 

@@ -17,6 +17,8 @@ def read_kaldi(folder: Path, reading: Reading) -> list[Clip]:
     segments, speakers = (
         read_keyed_lines(file) if file.exists() else {} for file in (folder / "segments", folder / "utt2spk")
     )
+    if all(key == speaker for key, (_, speaker) in speakers.items()):  # Kaldi's way to say that they are unknown
+        speakers = {}
     traits = {
         group_name(file.name.removeprefix("spk2")): read_keyed_lines(file)
         for file in sorted(folder.glob("spk2*"))

@@ -30,7 +30,7 @@ def read_lhotse(files: list[Path], reading: Reading) -> list[Clip]:
             try:
                 clips += [_clip(*parts, file.parent, split, origin) for parts in _supervisions(entry, recordings)]
             except (KeyError, TypeError, ValueError, StopIteration):
-                fix = "Only supervisions of plain audio files are read: no commands, addresses, mixes or transforms."
+                fix = "Only supervisions of plain audio files are read: no commands, addresses, mixes, transforms or single channels."
                 reading.fault(origin, str(entry.get("id", "")), "unsupported lhotse entry", fix)
     return clips
 
@@ -58,6 +58,8 @@ def _clip(supervision: Any, recording: Any, start: float, folder: Path, split: d
     )
     # Resampling keeps the times and the words; speed and other transforms do not.
     if source["type"] != "file" or any(step["name"] != "Resample" for step in recording.get("transforms") or ()):
+        raise ValueError(origin)
+    if len(source["channels"]) > 1 and channel not in (0, source["channels"]):  # a mix-down would add other voices
         raise ValueError(origin)
     traits = {name: supervision.get(name) for name in ("gender", "language")} | (supervision.get("custom") or {})
     groups = {group_name(name): str(value) for name, value in traits.items() if isinstance(value, str | int | float)}

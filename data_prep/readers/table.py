@@ -3,12 +3,13 @@
 import math
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
 from data_prep.audio_paths import find_audio
 from data_prep.clips import Clip
-from data_prep.reading import Reading
+from data_prep.errors import InputError
+from data_prep.reading import Reading, ReadOptions
 from data_prep.tables import Table, column_key, read_table
 
 AUDIO_COLUMNS = (
@@ -35,22 +36,22 @@ SPEAKER_COLUMNS = (
     "participant_id",
 )
 ID_COLUMNS = ("ID", "utt_id", "utterance_id", "clip_id", "audio_id")
-START_COLUMNS = ("start", "start_time", "offset", "begin", "begin_time")
-END_COLUMNS = ("end", "stop", "end_time", "stop_time")
+# "Start (s)", "begin_time", "end_ms"
+TIME_HEADER = re.compile(
+    r"(start|begin|onset|offset|end|stop)(?:time)?(?:in)?(?:s|secs?|seconds|(ms|msecs?|milliseconds))?"
+)
 DURATION_COLUMNS = ("duration", "length")
 TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d*[.,]?\d+(?:[eE][-+]?\d+)?)")
 
 
 def read_clip_table(path: Path, reading: Reading, ignored: Collection[str] = ()) -> list[Clip]:
     options = reading.options
-    named = [name for name in (options.audio_column, options.text_column) if name]
-    table = read_table(path, [*named, *AUDIO_COLUMNS[:2], *TEXT_COLUMNS, *AUDIO_COLUMNS[2:]])
-    audio = table.choose(options.audio_column, AUDIO_COLUMNS, "the audio files", "--audio_column")
-    text = table.choose(options.text_column, TEXT_COLUMNS, "the transcripts", "--text_column")
+    table, audio, text = _open(path, options)
     speaker = table.choose_optional(options.speaker_column, SPEAKER_COLUMNS, "the speakers")
     id = table.choose_optional(options.id_column, ID_COLUMNS, "the ids")
-    reading.note(f"Columns: audio '{audio}', transcript '{text}', speaker {repr(speaker) if speaker else 'none'}.")
     timing = _Timing(table)
+    roles = {"audio": audio, "transcript": text, "speaker": speaker, "start": timing.start, "end": timing.end}
+    reading.note(f"Columns: {', '.join(f'{role} {name!r}' for role, name in roles.items() if name)}.")
     used = {audio, text, speaker, id, timing.start, timing.end, timing.duration, *ignored}
     groups = {group_name(name): cells for name, cells in table.columns.items() if name not in used}
     shared: dict[tuple[str, ...], dict[str, str]] = {}
@@ -76,6 +77,22 @@ def read_clip_table(path: Path, reading: Reading, ignored: Collection[str] = ())
     return clips
 
 
+def _open(path: Path, options: ReadOptions) -> tuple[Table, str, str]:
+    """The table, and its audio and transcript columns."""
+    named = [name for name in (options.audio_column, options.text_column) if name]
+    table = read_table(path, [*named, *AUDIO_COLUMNS[:2], *TEXT_COLUMNS, *AUDIO_COLUMNS[2:]])
+    audio = table.choose(options.audio_column, AUDIO_COLUMNS, "the audio files", "--audio_column")
+    return table, audio, table.choose(options.text_column, TEXT_COLUMNS, "the transcripts", "--text_column")
+
+
+def lists_clips(path: Path, options: ReadOptions) -> bool:
+    try:
+        _open(path, options)
+    except InputError:
+        return False
+    return True
+
+
 def group_name(column: str) -> str:
     """Lower case, and clear of the names that manifests and predictions keep for themselves."""
     name = "_".join(column.lower().split())
@@ -87,10 +104,16 @@ class _Timing:
     """Where in its file a row lies: in samples in a SpeechBrain manifest, and in seconds elsewhere."""
 
     def __init__(self, table: Table) -> None:
-        self.start, self.end, self.duration = map(table.find, (START_COLUMNS, END_COLUMNS, DURATION_COLUMNS))
-        self.cells: list[Sequence[str] | None] = [
-            table.columns.get(name or "") for name in (self.start, self.end, self.duration)
-        ]
+        headers = {name: TIME_HEADER.fullmatch(re.sub(r"[\W_]", "", name.lower())) for name in table.columns}
+        found = {match[1]: name for name, match in headers.items() if match}
+        # "offset" is NeMo's start, and a phonetician's end.
+        self.start = next((found.pop(word) for word in ("start", "begin", "onset", "offset") if word in found), None)
+        self.end = next((found[word] for word in ("end", "stop", "offset") if word in found), None)
+        self.duration = table.find(DURATION_COLUMNS)
+        self.cells = [table.columns.get(name or "") for name in (self.start, self.end, self.duration)]
+        self.unit = (
+            0.001 if any((match := headers.get(name or "")) and match[2] for name in (self.start, self.end)) else 1
+        )
         self.in_samples = (self.start, self.end) == ("start", "stop") and "wav" in table.columns and bool(self.duration)
         self.advice = "Write the start and the end as " + (
             "numbers of samples." if self.in_samples else "12.5 or 0:01:12.5."
@@ -105,7 +128,8 @@ class _Timing:
         if self.in_samples:
             return (int(start), int(end)), None
         first = _seconds(start)
-        return None, (first, _seconds(end) if end else first + _seconds(duration) if duration else math.inf)
+        last = _seconds(end) if end else first + _seconds(duration) if duration else math.inf
+        return None, (first * self.unit, last * self.unit)
 
 
 def _seconds(text: str) -> float:
