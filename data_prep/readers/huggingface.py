@@ -94,7 +94,9 @@ def _read(
         except InputError:
             raise
         except Exception as error:  # the Hub, its HTTP client and Arrow share no base class
-            cause = f"{type(error).__name__}: {' '.join(str(error).split())[:160]}"
+            # These two say something that helps, such as which subsets there are, or that the disk is full.
+            telling = isinstance(error, ValueError) or getattr(error, "errno", None)
+            cause = " ".join(str(error).split())[:200] if telling else type(error).__name__
             raise InputError(failure.replace("{}", cause)) from error
         _write_metadata(folder / "metadata.csv", rows)
 
