@@ -5,12 +5,12 @@ import unicodedata
 from collections.abc import Callable, Sequence
 
 from data_prep.errors import InputError
+from data_prep.tags import without_tag_shapes
 from speechbrain_ext.text.characters import ROW_BREAK, CharacterRule, letters_only, lower_case
 from speechbrain_ext.text.english import INFORMAL, standard_english, whisper_english
 from speechbrain_ext.text.languages import is_english
 
 ROWS_AT_ONCE = 20_000
-LANGUAGE_TAG = re.compile(r"</?[a-z]{2,3}>")
 OUTER_APOSTROPHE = re.compile(r"(?<![^ \0])'+|'+(?![^ \0])")
 TONE_MARK = re.compile("[\u0300\u0301\u0304]")
 
@@ -36,7 +36,7 @@ def basic(text: str) -> str:
 
 
 def tone_aware(text: str) -> str:
-    return _unpunctuated(LANGUAGE_TAG.sub(" ", lower_case(text)))
+    return _unpunctuated(without_tag_shapes(lower_case(text)))
 
 
 def tone_insensitive(text: str) -> str:
@@ -60,6 +60,7 @@ NORMALIZERS: dict[str, Callable[[str], str]] = {
     function.__name__: function
     for function in (strict, lenient, basic, tone_aware, tone_insensitive, none, coraal_strict, coraal_lenient)
 }
+TONE_NORMALIZERS = ("tone_aware", "tone_insensitive")
 ROW_BY_ROW = (lenient, coraal_lenient)
 
 
