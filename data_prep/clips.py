@@ -12,7 +12,7 @@ class Clip:
     speaker: str = ""
     """Empty where the corpus does not say."""
     groups: dict[str, str] = field(default_factory=dict)
-    """The corpus's other columns, its own `split` among them."""
+    """The corpus's other columns, its own `split` and its `language_tags` among them."""
     segment: tuple[int, int] | None = None
     """Start and stop, in the file's own samples."""
     duration: float = 0.0
@@ -42,3 +42,5 @@ class Corpus:
     clips: list[Clip]
     left_out: list[Omission]
     notes: list[str]
+    untranscribed: list[Clip] = field(default_factory=list)
+    """A test part that came with no transcripts. It can be decoded, but not scored."""

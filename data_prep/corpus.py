@@ -3,15 +3,27 @@
 import re
 from pathlib import Path
 
+from data_prep.clip_tags import with_tags
 from data_prep.clips import Clip, Corpus, Omission
 from data_prep.counting import counted
 from data_prep.errors import InputError, listing
 from data_prep.layouts import LAYOUTS, read_path
+from data_prep.readers import english_accents, fleurs
 from data_prep.readers.huggingface import NAMED_CORPORA, HubCorpus, read_hub
 from data_prep.reading import Reading, ReadOptions
+from data_prep.splits import split_name
 from data_prep.validate import validate
 
 DEMO_FOLDER = Path(__file__).parent / "demo_corpus"
+DEMO_FOLDERS = {"synthetic_demo": DEMO_FOLDER, "synthetic_switching": DEMO_FOLDER.with_name("switching_corpus")}
+NAMED_READERS = {
+    "fleurs": (fleurs.HUB_NAME, fleurs.read_fleurs_hub),
+    "english_accents": (english_accents.HUB_NAME, english_accents.read_english_accents),
+}
+GETTING_YECS = (
+    "YECS, the Yoruba-English code-switching corpus, cannot be fetched for you: request it from the Mozilla Data "
+    "Collective (licence NOODL-1.0), and unpack its WAV files and each split's CSV file into one folder."
+)
 # A few bad clips are left out and listed. More are a sign that something is wrong with the whole corpus.
 STRAY_SHARE = 0.01
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -31,27 +43,48 @@ def read_corpus(source: str | Path, options: ReadOptions | None = None, option: 
 
 
 def read_unchecked(source: str, reading: Reading, option: str) -> list[Clip]:
-    path = DEMO_FOLDER if source == "synthetic_demo" else Path(source).expanduser()
+    path = DEMO_FOLDERS.get(source) or Path(source).expanduser()
+    if "yecs" in path.name.lower() and not (path.is_file() or any(path.glob("*"))):
+        raise InputError(f"There is no corpus at '{source}'. {GETTING_YECS} Then pass that folder as {option}.")
+    if source and path.exists():
+        return read_path(path.resolve(), reading)
+    for key, (hub_name, reader) in NAMED_READERS.items():
+        if source.lower() in (key, hub_name.lower()):
+            return reader(reading, option)
     named = next(
         (corpus for key, corpus in NAMED_CORPORA.items() if source.lower() in (key, corpus.name.lower())), None
     )
-    if source and path.exists():
-        return read_path(path.resolve(), reading)
     if named or (HUB_NAME.fullmatch(source) and not path.parent.exists()):
         return read_hub(named or HubCorpus(source, reading.options.subset), reading, option)
-    names = ", ".join([*NAMED_CORPORA, "synthetic_demo"])
+    names = ", ".join([*NAMED_CORPORA, *NAMED_READERS, *DEMO_FOLDERS])
     raise InputError(f"'{source}' does not exist. {option} takes {LAYOUTS}; a Hub data set's name; or one of {names}.")
 
 
 def check(clips: list[Clip], reading: Reading, source: str) -> Corpus:
     # A reader's fault may stand for a whole recording, so only the validator's can count as a stray few.
     read_whole = not reading.problems
-    sound = validate(clips, reading)
+    clips, untranscribed = _without_untranscribed(clips, reading)
+    sound = validate(with_tags(clips, reading), reading)
+    decodable = validate(untranscribed, reading, needs_text=False)
     if reading.problems:
-        few = read_whole and len(clips) - len(sound) <= STRAY_SHARE * len(clips)
+        total = len(clips) + len(untranscribed)
+        few = read_whole and total - len(sound) - len(decodable) <= STRAY_SHARE * total
         if not sound or not (few or reading.options.skip_problems):
             raise CorpusProblems(source, reading.problems)
         reading.note(listing("Going on without the clips that have a problem:", reading.problems, shown=10))
     if not sound:
         raise InputError(f"{source} holds no clips with both audio and a transcript.")
-    return Corpus(sound, reading.problems + reading.left_out, reading.notes)
+    return Corpus(sound, reading.problems + reading.left_out, reading.notes, decodable)
+
+
+def _without_untranscribed(clips: list[Clip], reading: Reading) -> tuple[list[Clip], list[Clip]]:
+    """Set aside a test part with no transcript at all. A few empty ones are faults."""
+    tests = {name for name in {clip.groups.get("split", "") for clip in clips} if split_name(name) == "test"}
+    blind = tests - {clip.groups.get("split") for clip in clips if clip.text.strip()}
+    untranscribed = [clip for clip in clips if clip.groups.get("split") in blind] + reading.untranscribed
+    if untranscribed:
+        reading.note(
+            f"The corpus's test part ({counted(len(untranscribed), 'clip')}) has no transcripts, "
+            "so other clips are held out and scored in its place."
+        )
+    return [clip for clip in clips if clip.groups.get("split") not in blind], untranscribed

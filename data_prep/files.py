@@ -13,6 +13,7 @@ from typing import Any, TextIO
 from data_prep.errors import InputError
 
 PREPARED = "prepared.json"
+UNTRANSCRIBED = "untranscribed.csv"
 MAX_TEXT_BYTES = 2 * 1024**3
 SAVE_AS_UTF8 = "Save it as UTF-8 (in Excel, 'CSV UTF-8')."
 

@@ -6,15 +6,15 @@ from pathlib import Path
 from data_prep.archives import ARCHIVE_SUFFIXES, unpack
 from data_prep.clips import Clip
 from data_prep.errors import InputError
-from data_prep.files import PREPARED, files_under, read_json
-from data_prep.readers import aligned, common_voice, coraal, huggingface, kaldi, lhotse, librispeech, table
+from data_prep.files import PREPARED, UNTRANSCRIBED, files_under, read_json
+from data_prep.readers import aligned, common_voice, coraal, fleurs, huggingface, kaldi, lhotse, librispeech, table
 from data_prep.reading import Reading
 from data_prep.splits import split_name
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".xlsx")
 LAYOUTS = (
     "a table or a folder with a metadata.csv (file_name, transcription, speaker); a Kaldi, Common Voice, LibriSpeech, "
-    "CORAAL or Hugging Face folder; SpeechBrain, NeMo or lhotse manifests; "
+    "CORAAL, FLEURS or Hugging Face folder; SpeechBrain, NeMo or lhotse manifests; "
     "recordings with ELAN, TextGrid, SRT or VTT files"
 )
 
@@ -26,7 +26,7 @@ def read_path(path: Path, reading: Reading) -> list[Clip]:
     return clips
 
 
-def _read_file(path: Path, reading: Reading) -> list[Clip] | None:
+def _read_file(path: Path, reading: Reading, is_test: bool = False) -> list[Clip] | None:
     name = path.name.lower()
     if name.endswith(ARCHIVE_SUFFIXES):
         return _read_folder(unpack(path, reading), reading)
@@ -38,10 +38,10 @@ def _read_file(path: Path, reading: Reading) -> list[Clip] | None:
         return lhotse.read_lhotse([path], reading)
     if path.suffix.lower() in aligned.PARSERS:
         return aligned.read_aligned([path], path.parent, reading)
-    return table.read_clip_table(path, reading)
+    return table.read_clip_table(path, reading, needs_text=not is_test)
 
 
-def _read_folder(folder: Path, reading: Reading) -> list[Clip] | None:
+def _read_folder(folder: Path, reading: Reading, is_test: bool = False) -> list[Clip] | None:
     children = {
         child.name.lower(): child for child in sorted(folder.iterdir()) if not child.name.startswith((".", "~$", "__"))
     }
@@ -51,13 +51,15 @@ def _read_folder(folder: Path, reading: Reading) -> list[Clip] | None:
         return kaldi.read_kaldi(folder, reading)
     if "dataset_dict.json" in children or {"state.json", "dataset_info.json"} <= children.keys():
         return huggingface.read_saved(folder, reading)
+    if languages := fleurs.language_folders(folder):
+        return fleurs.read_fleurs_folder(folder, languages, reading)
     if common_voice.is_release(children):
         return common_voice.read_common_voice(folder, reading)
     if manifests := [child for child in children.values() if lhotse.is_manifest(child)]:
         return lhotse.read_lhotse(manifests, reading)
     tables = [child for name, child in children.items() if name.endswith(TABLE_SUFFIXES)]
     if named := [file for file in tables if file.stem.lower() == "metadata"]:
-        return table.read_clip_table(_only(named), reading)
+        return table.read_clip_table(_only(named), reading, needs_text=not is_test)
     subfolders = [child for child in children.values() if child.is_dir() and not (child / PREPARED).exists()]
     for entries in (tables, subfolders):
         parts = [entry for entry in entries if split_name(entry.stem)]
@@ -66,13 +68,17 @@ def _read_folder(folder: Path, reading: Reading) -> list[Clip] | None:
         if is_split and (clips := _read_parts(parts, reading)):
             if PREPARED not in children and (others := [entry.name for entry in entries if entry not in parts]):
                 reading.note(f"Not read, since their names give no split: {', '.join(others)}.")
+            if PREPARED in children and UNTRANSCRIBED in children:
+                reading.untranscribed += table.read_clip_table(children[UNTRANSCRIBED], reading)
             return clips
     if PREPARED in children:
         raise InputError(f"{folder} holds several folds. Pass one of them, such as {folder / 'fold1'}.")
-    return _read_tree(folder, tables, subfolders, reading)
+    return _read_tree(folder, tables, subfolders, reading, is_test)
 
 
-def _read_tree(folder: Path, tables: list[Path], subfolders: list[Path], reading: Reading) -> list[Clip] | None:
+def _read_tree(
+    folder: Path, tables: list[Path], subfolders: list[Path], reading: Reading, is_test: bool
+) -> list[Clip] | None:
     """Layouts that show only in the files further down."""
     files = files_under(folder)
     if any(map(coraal.is_release_file, files)):
@@ -92,7 +98,7 @@ def _read_tree(folder: Path, tables: list[Path], subfolders: list[Path], reading
                 f"{folder} holds both {listings[0].name} and {transcripts[0].name}. Pass the table, or move it."
             )
         return aligned.read_aligned(transcripts, folder, reading)
-    return table.read_clip_table(_only(listings or tables), reading) if tables else None
+    return table.read_clip_table(_only(listings or tables), reading, needs_text=not is_test) if tables else None
 
 
 def _only(tables: list[Path]) -> Path:
@@ -103,7 +109,12 @@ def _only(tables: list[Path]) -> Path:
 
 def _read_parts(parts: list[Path], reading: Reading) -> list[Clip]:
     """Files or folders named for their split."""
-    read = {part: (_read_folder if part.is_dir() else _read_file)(part, reading) for part in parts}
+    read = {
+        part: (_read_folder if part.is_dir() else _read_file)(
+            part, reading, len(parts) > 1 and split_name(part.name) == "test"
+        )
+        for part in parts
+    }
     if unread := [part.name for part, clips in read.items() if clips is None]:
         if len(unread) == len(parts):
             return []

@@ -8,6 +8,7 @@ import itertools
 import random
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -68,9 +69,20 @@ def speak(text: str, voice: str, speed: int, pitch: int) -> np.ndarray:
     return 0.8 * soxr.resample(wave, rate, SAMPLE_RATE)
 
 
+def write_clip(folder: Path, stem: str, wave: np.ndarray) -> str:
+    name = f"audio/{stem}.opus"
+    (folder / "audio").mkdir(parents=True, exist_ok=True)
+    soundfile.write(folder / name, wave, SAMPLE_RATE, "OPUS", format="OGG", compression_level=0.96)
+    return name
+
+
+def write_metadata(folder: Path, group: str, rows: Sequence[Sequence[str]]) -> None:
+    header = "file_name", "transcription", "speaker", group, "split"
+    write_table(folder / "metadata.csv", dict(zip(header, zip(*rows, strict=True), strict=True)))
+
+
 def make_corpus(folder: Path) -> None:
     generator = random.Random(0)
-    (folder / "audio").mkdir(parents=True, exist_ok=True)
     rows = []
     for split, variants in VOICES.items():
         sentences = sentences_of(split)
@@ -78,12 +90,10 @@ def make_corpus(folder: Path) -> None:
         for variant, (accent, language) in itertools.product(variants, ACCENTS.items()):
             speaker, speed, pitch = f"{accent}_{variant}", generator.randint(160, 195), generator.randint(35, 65)
             for index in range(CLIPS_PER_SPEAKER[split]):
-                text, name = sentences.pop(), f"audio/{speaker}_{index}.opus"
-                wave = speak(text, f"{language}+{variant}", speed, pitch)
-                soundfile.write(folder / name, wave, SAMPLE_RATE, "OPUS", format="OGG", compression_level=0.96)
+                text = sentences.pop()
+                name = write_clip(folder, f"{speaker}_{index}", speak(text, f"{language}+{variant}", speed, pitch))
                 rows.append((name, text, speaker, accent, split))
-    header = "file_name", "transcription", "speaker", "accent", "split"
-    write_table(folder / "metadata.csv", dict(zip(header, zip(*rows, strict=True), strict=True)))
+    write_metadata(folder, "accent", rows)
 
 
 if __name__ == "__main__":

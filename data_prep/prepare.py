@@ -11,7 +11,7 @@ from data_prep import summary
 from data_prep.clips import Clip, Corpus
 from data_prep.corpus import CorpusProblems, check, read_unchecked
 from data_prep.errors import InputError
-from data_prep.files import PREPARED, read_json, write_text
+from data_prep.files import PREPARED, UNTRANSCRIBED, read_json, write_text
 from data_prep.manifest import write_manifest, write_omissions
 from data_prep.reading import Reading, ReadOptions
 from data_prep.splits import Fold, make_folds, own_split_names, speaker_caveats
@@ -78,7 +78,7 @@ def _fingerprint(clips: list[Clip], reading: Reading, split: SplitOptions) -> st
     digest = hashlib.sha256(
         repr((version("manyvoices"), reading.options, reading.problems, reading.left_out, split)).encode()
     )
-    for clip in clips:
+    for clip in [*clips, *reading.untranscribed]:
         try:
             stamp = (stat := os.stat(clip.wav)).st_size, stat.st_mtime_ns
         except OSError:
@@ -102,6 +102,9 @@ def _write(output: Path, corpus: Corpus, folds: list[Fold]) -> list[str]:
         for part, clips in vars(fold).items():
             names.append(f"fold{number}/{part}.csv" if len(folds) > 1 else f"{part}.csv")
             write_manifest(output / names[-1], clips, output)
+    if corpus.untranscribed:
+        write_manifest(output / UNTRANSCRIBED, corpus.untranscribed, output)
+        names.append(UNTRANSCRIBED)
     if corpus.left_out:
         write_omissions(output / LEFT_OUT, corpus.left_out)
         names.append(LEFT_OUT)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from data_prep.clips import Omission
+from data_prep.clips import Clip, Omission
 from data_prep.files import atomically
 
 
@@ -18,24 +18,30 @@ class ReadOptions:
     speaker_column: str | None = None
     id_column: str | None = None
     subset: str | None = None
-    """The configuration of a Hugging Face data set."""
+    """The configuration of a Hugging Face data set, or FLEURS languages with commas between."""
     tiers: Sequence[str] = ()
     """Each is NAME or NAME=SPEAKER."""
     own_split: bool = True
     """Whether the corpus's own split will be used, and so must be sound."""
     skip_problems: bool = False
+    tags_column: str | None = None
+    """The column with each word's language."""
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "ReadOptions":
         """From a command's or a recipe's settings of the same names."""
-        names = "audio_column", "text_column", "speaker_column", "id_column", "subset"
-        texts = {name: str(settings[name]) for name in names if settings[name] is not None}
+        names = "audio_column", "text_column", "speaker_column", "id_column", "tags_column", "subset"
+        texts = {name: _as_text(settings[name]) for name in names if settings.get(name) is not None}
         return cls(
             **texts,
             tiers=as_list(settings["tiers"]),
             own_split=settings["folds"] is None,
             skip_problems=settings["skip_problems"],
         )
+
+
+def _as_text(value: Any) -> str:
+    return ",".join(as_list(value)) if isinstance(value, list) else str(value)
 
 
 def as_list(value: Any) -> list[str]:
@@ -58,6 +64,7 @@ class Reading:
     left_out: list[Omission] = field(default_factory=list)
     """What is left out by design, such as an interviewer's speech."""
     notes: list[str] = field(default_factory=list)
+    untranscribed: list[Clip] = field(default_factory=list)
 
     def fault(self, origin: str, id: str, reason: str, fix: str) -> None:
         self.problems.append(Omission(origin, id, reason, fix))

@@ -122,6 +122,8 @@ def _find_header(path: Path, top: list[str], landmarks: Sequence[str]) -> tuple[
         separator = max(SEPARATORS, key=line.count)
         if _is_header([cell.strip().strip('"') for cell in line.split(separator)], landmarks):
             return index, separator
+    if top and column_key(top[0].strip().strip('"')) in map(column_key, landmarks):  # a list of audio files alone
+        return 0, ","
     raise InputError(
         f"{path} has no header row with a column such as {' or '.join(map(repr, landmarks[:3]))}. "
         f"It starts with: {next(filter(None, map(str.strip, top)), 'nothing')[:100]}"

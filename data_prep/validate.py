@@ -34,7 +34,7 @@ class Recording(NamedTuple):
     fault: Fault | None = None
 
 
-def validate(clips: list[Clip], reading: Reading) -> list[Clip]:
+def validate(clips: list[Clip], reading: Reading, needs_text: bool = True) -> list[Clip]:
     """The sound clips, with their durations. The faults of the others go to `reading.problems`."""
     recordings = _measure_all(list(dict.fromkeys(str(clip.wav) for clip in clips)))
     has_speakers = any(clip.speaker for clip in clips)
@@ -43,7 +43,7 @@ def validate(clips: list[Clip], reading: Reading) -> list[Clip]:
     for read in clips:
         recording = recordings[str(read.wav)]
         clip = read if recording.fault else _measured(read, recording)
-        faults = [*_text_faults(clip, has_speakers), *_audio_faults(clip, recording)]
+        faults = [*_text_faults(clip, has_speakers, needs_text), *_audio_faults(clip, recording)]
         if other := ids(clip.id, clip):
             faults.append(("repeated id", f"'{clip.id}' is also at {other.origin}. Rename or remove one."))
         if not recording.fault and (other := sounds((recording.content, clip.segment), clip)):
@@ -107,10 +107,10 @@ def _measured(clip: Clip, recording: Recording) -> Clip:
     return Clip(clip.id, clip.wav, clip.text, speaker, clip.groups, segment, duration, clip.origin)
 
 
-def _text_faults(clip: Clip, has_speakers: bool) -> Iterator[Fault]:
+def _text_faults(clip: Clip, has_speakers: bool, needs_text: bool) -> Iterator[Fault]:
     if not clip.id:
         yield "empty id", "Give the clip one."
-    if not clip.text.strip():
+    if needs_text and not clip.text.strip():
         yield "empty transcript", "Write it or remove the row."
     if has_speakers and not clip.speaker:
         yield "no speaker", f"Other clips have one. Name the speaker of '{clip.id}'."

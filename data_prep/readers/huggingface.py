@@ -62,7 +62,7 @@ def read_saved(folder: Path, reading: Reading) -> list[Clip]:
     return _read(folder.name, key, load, f"{folder} cannot be read ({{}}). Save the data set again.", reading)
 
 
-def read_parquet(files: list[Path], reading: Reading) -> list[Clip]:
+def read_parquet(files: list[Path], reading: Reading, describe: Callable[[Row], Row] = dict) -> list[Clip]:
     def load(datasets: Any) -> Mapping[str, Any]:
         by_split = defaultdict(list)
         for file in files:
@@ -70,7 +70,7 @@ def read_parquet(files: list[Path], reading: Reading) -> list[Clip]:
         return {split: datasets.IterableDataset.from_parquet(shards) for split, shards in by_split.items()}
 
     failure = f"The parquet files in {files[0].parent} cannot be read ({{}}). Copy them again."
-    return _read(files[0].parent.name, stamps(files), load, failure, reading, near=files[0].parent)
+    return _read(files[0].parent.name, stamps(files), load, failure, reading, describe, files[0].parent)
 
 
 def _read(
@@ -131,6 +131,7 @@ def _write_audio(
         row |= {
             name: names[row[name]] if row[name] is not None and row[name] >= 0 else "" for name, names in labels.items()
         }
+        row["path"] = row.get("path") or sound["path"]
         kept = {name: value for name, value in describe(row).items() if column_key(name) not in REPLACED}
         rows.append({column or "file_name": file, **kept, **({"split": split} if split else {})})
     return rows

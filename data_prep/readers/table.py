@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from data_prep.audio_paths import find_audio
+from data_prep.audio_paths import AUDIO_FOLDERS, find_audio
 from data_prep.clips import Clip
 from data_prep.errors import InputError
 from data_prep.reading import Reading, ReadOptions
@@ -19,6 +19,7 @@ AUDIO_COLUMNS = (
     "audio_filepath",
     "audio_path",
     "audio_file",
+    "audio_filename",
     "path",
     "file_path",
     "file",
@@ -44,9 +45,10 @@ DURATION_COLUMNS = ("duration", "length")
 TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d*[.,]?\d+(?:[eE][-+]?\d+)?)")
 
 
-def read_clip_table(path: Path, reading: Reading, ignored: Collection[str] = ()) -> list[Clip]:
+def read_clip_table(path: Path, reading: Reading, ignored: Collection[str] = (), needs_text: bool = True) -> list[Clip]:
+    """Without `needs_text`, a table with no transcripts gives clips whose text is empty."""
     options = reading.options
-    table, audio, text = _open(path, options)
+    table, audio, text = _open(path, options, needs_text)
     speaker = table.choose_optional(options.speaker_column, SPEAKER_COLUMNS, "the speakers")
     id = table.choose_optional(options.id_column, ID_COLUMNS, "the ids")
     timing = _Timing(table)
@@ -56,8 +58,10 @@ def read_clip_table(path: Path, reading: Reading, ignored: Collection[str] = ())
     groups = {group_name(name): cells for name, cells in table.columns.items() if name not in used}
     shared: dict[tuple[str, ...], dict[str, str]] = {}
     folder, clips = str(path.parent), []
+    texts = table.columns[text] if text else [""] * len(table.lines)
+    audio_folder = _audio_folder(path, table.columns[audio][0])
     for row, file in enumerate(table.columns[audio]):
-        wav = find_audio(folder, file)
+        wav = find_audio(audio_folder, file)
         own_id = os.path.splitext(str(wav).removeprefix(folder + os.sep))[0].replace(os.sep, "/")
         try:
             segment, times = timing.of(row)
@@ -71,17 +75,23 @@ def read_clip_table(path: Path, reading: Reading, ignored: Collection[str] = ())
             own_id += f"_{start:.12g}"
         own_id = table.columns[id][row].strip() if id else own_id
         who = table.columns[speaker][row].strip() if speaker else ""
-        clips.append(
-            Clip(own_id, wav, table.columns[text][row], who, shared[values], segment, 0, table.where(row), times)
-        )
+        clips.append(Clip(own_id, wav, texts[row], who, shared[values], segment, 0, table.where(row), times))
     return clips
 
 
-def _open(path: Path, options: ReadOptions) -> tuple[Table, str, str]:
+def _audio_folder(path: Path, first_file: str) -> str:
+    """The table's own folder, unless `train.csv` lists the files of `train/` or `audio/train/`."""
+    places = [path.parent, path.parent / path.stem, *(path.parent / name / path.stem for name in AUDIO_FOLDERS)]
+    return str(next((place for place in places if os.path.isfile(find_audio(str(place), first_file))), path.parent))
+
+
+def _open(path: Path, options: ReadOptions, needs_text: bool = True) -> tuple[Table, str, str | None]:
     """The table, and its audio and transcript columns."""
     named = [name for name in (options.audio_column, options.text_column) if name]
     table = read_table(path, [*named, *AUDIO_COLUMNS[:2], *TEXT_COLUMNS, *AUDIO_COLUMNS[2:]])
     audio = table.choose(options.audio_column, AUDIO_COLUMNS, "the audio files", "--audio_column")
+    if not needs_text:
+        return table, audio, table.find([options.text_column] if options.text_column else TEXT_COLUMNS)
     return table, audio, table.choose(options.text_column, TEXT_COLUMNS, "the transcripts", "--text_column")
 
 

@@ -13,9 +13,9 @@ def define(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", type=Path, metavar="FOLDER", required=True)
 
     add = parser.add_argument_group("reading").add_argument
-    for name in ("audio", "text", "speaker", "id"):
+    for name in ("audio", "text", "speaker", "id", "tags"):
         add(f"--{name}_column", metavar="NAME", help="if it does not have a usual name")
-    add("--subset", metavar="NAME", help="the configuration of a Hub data set")
+    add("--subset", metavar="NAME", help="the configuration of a Hub data set, or FLEURS languages: sw_ke,yo_ng")
     add(
         "--tiers",
         metavar="NAME[=SPEAKER],...",

@@ -1,0 +1,127 @@
+"""FLEURS: on the Hub, or on disk as parquet or as TSV files beside archives. It names no speakers."""
+
+import difflib
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from data_prep.archives import unpack
+from data_prep.clips import Clip
+from data_prep.errors import InputError
+from data_prep.files import files_under, read_text
+from data_prep.readers.huggingface import HubCorpus, Row, read_hub, read_parquet
+from data_prep.reading import Reading, as_list
+
+HUB_NAME = "google/fleurs"
+DEFAULT_LANGUAGE = "sw_ke"
+LANGUAGES = (
+    "af_za", "am_et", "ar_eg", "as_in", "ast_es", "az_az", "be_by", "bg_bg", "bn_in", "bs_ba", "ca_es", "ceb_ph",
+    "ckb_iq", "cmn_hans_cn", "cs_cz", "cy_gb", "da_dk", "de_de", "el_gr", "en_us", "es_419", "et_ee", "fa_ir", "ff_sn",
+    "fi_fi", "fil_ph", "fr_fr", "ga_ie", "gl_es", "gu_in", "ha_ng", "he_il", "hi_in", "hr_hr", "hu_hu", "hy_am",
+    "id_id", "ig_ng", "is_is", "it_it", "ja_jp", "jv_id", "ka_ge", "kam_ke", "kea_cv", "kk_kz", "km_kh", "kn_in",
+    "ko_kr", "ky_kg", "lb_lu", "lg_ug", "ln_cd", "lo_la", "lt_lt", "luo_ke", "lv_lv", "mi_nz", "mk_mk", "ml_in",
+    "mn_mn", "mr_in", "ms_my", "mt_mt", "my_mm", "nb_no", "ne_np", "nl_nl", "nso_za", "ny_mw", "oc_fr", "om_et",
+    "or_in", "pa_in", "pl_pl", "ps_af", "pt_br", "ro_ro", "ru_ru", "sd_in", "sk_sk", "sl_si", "sn_zw", "so_so",
+    "sr_rs", "sv_se", "sw_ke", "ta_in", "te_in", "tg_tj", "th_th", "tr_tr", "uk_ua", "umb_ao", "ur_pk", "uz_uz",
+    "vi_vn", "wo_sn", "xh_za", "yo_ng", "yue_hant_hk", "zu_za",
+)  # fmt: skip
+GENDERS = {"0": "male", "1": "female", "2": "other"}
+SPLITS = ("train", "dev", "test")
+TSV_COLUMNS = ("id", "file", "raw_transcription", "transcription", "characters", "samples", "gender")
+TEXT_COLUMNS = ("transcription", "raw_transcription")
+# Where the Hub's repository keeps its languages. Parquet comes first, since it needs no unpacking.
+PARENTS = ("", "parquet-data", "data")
+
+
+def read_fleurs_hub(reading: Reading, option: str) -> list[Clip]:
+    return [
+        _in_language(clip, language)
+        for language in _chosen(reading.options.subset or DEFAULT_LANGUAGE, LANGUAGES, "FLEURS")
+        for clip in read_hub(HubCorpus(HUB_NAME, language, describe=_describe), reading, option)
+    ]
+
+
+def language_folders(folder: Path) -> dict[str, Path]:
+    """Empty unless this is a copy of FLEURS, or of one of its languages."""
+    places = [folder, *(place for parent in PARENTS for place in sorted((folder / parent).glob("*_*/")))]
+    found: dict[str, Path] = {}
+    for place in places:
+        if place.name in LANGUAGES and (_tsv_files(place) or _shards(place)):
+            found.setdefault(place.name, place)
+    return found
+
+
+def read_fleurs_folder(folder: Path, languages: dict[str, Path], reading: Reading) -> list[Clip]:
+    subset, clips = reading.options.subset, []
+    for language in _chosen(subset, languages, str(folder)) if subset else languages:
+        if files := _tsv_files(languages[language]):
+            read = [clip for file in files for clip in _read_tsv(file, reading)]
+        else:
+            read = read_parquet(_shards(languages[language]), reading, _describe)
+        clips += [_in_language(clip, language) for clip in read]
+    return clips
+
+
+def _chosen(subset: str, available: Collection[str], source: str) -> list[str]:
+    codes = list(dict.fromkeys(code.lower().replace("-", "_") for code in as_list(subset)))
+    for code in codes:
+        if code not in available:
+            near = [other for other in available if other.split("_")[0] in (code.split("_")[0], code[:2])]
+            near = near or difflib.get_close_matches(code, available, 1, 0.7)
+            hint = f"Did you mean {' or '.join(near)}?" if near else f"It has: {', '.join(available)}."
+            raise InputError(f"{source} has no language '{code}'. {hint}")
+    return codes
+
+
+def _describe(row: Row) -> Row:
+    """The column `id` names the sentence, which several people read."""
+    name = {"ID": PurePosixPath(row["path"]).stem} if row["path"] else {}
+    return {**name, **{column: row[column] for column in (*TEXT_COLUMNS, "gender")}}
+
+
+def _in_language(clip: Clip, language: str) -> Clip:
+    gender = clip.groups["gender"].lower()
+    groups = {"language": language, "gender": GENDERS.get(gender, gender), "split": clip.groups.get("split", "")}
+    return replace(clip, id=f"{language}/{clip.id}", groups=groups)
+
+
+def _tsv_files(folder: Path) -> list[Path]:
+    """Other corpora's tables start with a header, and these with a sentence's number."""
+    files = [file for split in SPLITS if (file := folder / f"{split}.tsv").is_file()]
+    return files if files and read_text(files[0]).split("\t", 1)[0].isdecimal() else []
+
+
+def _shards(folder: Path) -> list[Path]:
+    import pyarrow.parquet  # slow to import
+
+    shards = [file for file in files_under(folder) if file.suffix == ".parquet"]
+    try:
+        return shards if shards and "raw_transcription" in pyarrow.parquet.read_schema(shards[0]).names else []
+    except pyarrow.ArrowInvalid as error:
+        raise InputError(f"{shards[0]} is damaged or incomplete. Download it again.") from error
+
+
+def _read_tsv(file: Path, reading: Reading) -> list[Clip]:
+    column = reading.options.text_column or TEXT_COLUMNS[0]
+    if column not in TEXT_COLUMNS:
+        raise InputError(f"FLEURS has no column '{column}'. Pass --text_column {' or '.join(TEXT_COLUMNS)}.")
+    audio, clips = _audio_folder(file, reading), []
+    for number, line in enumerate(read_text(file).split("\n"), 1):
+        origin, cells = f"{file}, line {number}", line.split("\t")
+        if len(cells) == len(TSV_COLUMNS):
+            row = dict(zip(TSV_COLUMNS, cells, strict=True))
+            wav, groups = audio / row["file"], {"gender": row["gender"].strip(), "split": file.stem}
+            clips.append(Clip(wav.stem, wav, row[column], groups=groups, origin=origin))
+        elif line.strip():
+            reading.fault(origin, "", "unreadable line", f"It has {len(cells)} cells, and FLEURS {len(TSV_COLUMNS)}.")
+    return clips
+
+
+def _audio_folder(file: Path, reading: Reading) -> Path:
+    unpacked = file.parent / "audio" / file.stem
+    if unpacked.is_dir():
+        return unpacked
+    if not (archive := unpacked.with_suffix(".tar.gz")).exists():
+        raise InputError(f"{file} has no audio. Download {archive.name} into {archive.parent}.")
+    folder = unpack(archive, reading)
+    return folder / file.stem if (folder / file.stem).is_dir() else folder
