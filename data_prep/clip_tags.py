@@ -47,7 +47,7 @@ def tagged_text(clip: Clip) -> str:
 def with_tags(clips: list[Clip], reading: Reading) -> list[Clip]:
     """The clips with their tags in one form, whatever form they came in. Those that do not match are faults."""
     column, texts = _tags_group(clips, reading.options.tags_column), [clip.text for clip in clips]
-    if not column and not are_tagged(texts):
+    if not (column and any(clip.groups.get(column) for clip in clips)) and not are_tagged(texts):
         return clips
     languages, kept = languages_in(texts), []
     for clip in clips:

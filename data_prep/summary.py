@@ -4,7 +4,7 @@ import statistics
 import unicodedata
 from collections import Counter
 
-from data_prep.clip_tags import TAGS
+from data_prep.clip_tags import TAGS, has_tags
 from data_prep.clips import Clip, Omission
 from data_prep.counting import counted
 from data_prep.splits import count_speakers
@@ -26,7 +26,7 @@ def describe(clips: list[Clip]) -> list[str]:
     lengths = f"Clip length: {durations[0]:.1f} to {durations[-1]:.1f} s, median {statistics.median(durations):.1f} s"
     lines = [size(clips), f"{lengths}; {long:,} over {LONG_SECONDS} s" if long else lengths]
     for name in dict.fromkeys(name for clip in clips for name in clip.groups):
-        if name == TAGS:
+        if name == TAGS and has_tags(clips[0]):
             labels = Counter(label for clip in clips for label in clip.groups[TAGS].split())
             lines.append(f"Words by language: {_values(labels)}")
         elif name != "split":

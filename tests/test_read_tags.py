@@ -57,6 +57,11 @@ def test_every_row_whose_tags_do_not_match_is_named(tmp_path):
     assert found == sorted((f"a.csv, line {line}", "tags do not match the words") for line in range(3, 12))
 
 
+def test_an_empty_tags_column_is_an_untagged_corpus(tmp_path):
+    prepare(table(tmp_path / "a.csv", [(TEXT, "")] * 6), tmp_path / "out")
+    assert [clip.text for clip in read(tmp_path / "out")] == [TEXT] * 6
+
+
 def test_another_column_can_be_named(tmp_path):
     file = table(tmp_path / "a.csv", [("hi dear", "['Nigerian Pidgin', 'en']")], ("text", "LID"))
     assert read(file, tags_column="lid")[0].groups == {"language_tags": "Nigerian_Pidgin en"}

@@ -12,12 +12,14 @@ from speechbrain_ext.scoring import (
     read_features,
     read_predictions,
     read_transcript_files,
+    read_word_list,
     score,
 )
 from speechbrain_ext.scoring.bootstrap import METHODS
 from speechbrain_ext.scoring.results import DEFAULTS, as_json, score_standard_english
+from speechbrain_ext.scoring.tagging import has_tagged_references
 from speechbrain_ext.text.equivalents import read_equivalents
-from speechbrain_ext.text.normalizers import NORMALIZERS
+from speechbrain_ext.text.normalizers import NORMALIZERS, TONE_NORMALIZERS
 
 FORMATS = {"text": formats.as_text, "markdown": formats.as_markdown, "latex": formats.as_latex}
 
@@ -42,7 +44,7 @@ def define(parser: argparse.ArgumentParser) -> None:
         choices=NORMALIZERS,
         metavar="NAME",
         action="append",
-        help=f"repeat it; {', '.join(NORMALIZERS)}; default: strict",
+        help=f"repeat it; {', '.join(NORMALIZERS)}; default: strict, or the two tone_* for tagged references",
     )
     add("--equivalents", type=Path, metavar="FILE", help="lines of spellings that count as the same: okay, ok")
     add("--group", metavar="COLUMN", action="append", help="repeat it; default: every other column")
@@ -56,6 +58,7 @@ def define(parser: argparse.ArgumentParser) -> None:
         help="where to cut a numeric column",
     )
     add("--features", metavar="aae|FILE", help="dialect features to give recall and false alarms for")
+    add("--word_list", type=Path, metavar="FILE", help="tagged training transcripts, for a baseline of language labels")
     add("--draws", type=int, default=DEFAULTS.draws, help="of the bootstrap; default: %(default)s")
     add("--seed", type=int, default=DEFAULTS.seed)
     add("--interval", choices=METHODS, default=DEFAULTS.interval, help="percentile is too narrow for few speakers")
@@ -71,8 +74,10 @@ def define(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     if options.report and options.report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A report is a web page, and would replace {options.report}. Give a name that ends in .html.")
+    predictions = _read(options)
+    usual = TONE_NORMALIZERS if has_tagged_references(predictions) else DEFAULTS.normalizers
     scoring = ScoringOptions(
-        normalizers=options.normalizer or DEFAULTS.normalizers,
+        normalizers=options.normalizer or usual,
         equivalents=read_equivalents(options.equivalents) if options.equivalents else (),
         groups=options.group,
         crossed=[columns.split(",") for columns in options.cross],
@@ -81,8 +86,9 @@ def run(options: argparse.Namespace) -> None:
         draws=options.draws,
         seed=options.seed,
         interval=options.interval,
+        word_list=read_word_list(options.word_list) if options.word_list else None,
     )
-    scored = score(_read(options), scoring)
+    scored = score(predictions, scoring)
     results = scored.results
     if options.regression:
         results["regression"] = score_standard_english(_read_table(options.regression, options), scoring)

@@ -30,6 +30,8 @@ class Alignment:
     pairs: list[tuple[str, str]]
     """(said, written), with "" for nothing."""
     hidden: int
+    languages: list[str | None]
+    """For each pair, the language that the system gave the word."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Example:
     reference: str
     systems: dict[str, Alignment]
     audio: str | None
+    tagged_words: list[tuple[str, str | None]]
+    """The reference's words with their languages, if it has any."""
 
 
 def worst_rows(scored: Scored, system: str) -> list[int]:
@@ -56,13 +60,18 @@ def example(scored: Scored, row: int, folder: Path, embed_audio: bool) -> Exampl
     said, systems = tokenize(scored.references[row]), {}
     for system, texts in scored.hypotheses.items():
         written = tokenize(texts[row])
-        pairs = [("" if i is None else said[i], "" if j is None else written[j]) for i, j in align(said, written)]
+        positions = list(align(said, written))
+        pairs = [("" if i is None else said[i], "" if j is None else written[j]) for i, j in positions]
+        rows = scored.labelled.systems.get(system) if scored.labelled else None
+        languages = [rows[row].languages[j] if rows and j is not None else None for _, j in positions[:SHOWN_WORDS]]
         systems[system] = Alignment(
-            sum(a != b for a, b in pairs), pairs[:SHOWN_WORDS], max(0, len(pairs) - SHOWN_WORDS)
+            sum(a != b for a, b in pairs), pairs[:SHOWN_WORDS], max(0, len(pairs) - SHOWN_WORDS), languages
         )
     speaker = predictions.speakers[row] if len(predictions.speakers) else ""
     audio = _audio(predictions, row, folder, embed_audio)
-    return Example(predictions.id(row), speaker, predictions.references[row], systems, audio)
+    parsed = scored.tagging.references[row] if scored.tagging else None
+    words = list(zip(parsed.words, parsed.languages, strict=True))[:SHOWN_WORDS] if parsed else []
+    return Example(predictions.id(row), speaker, predictions.references[row], systems, audio, words)
 
 
 def _audio(predictions: Predictions, row: int, folder: Path, embed: bool) -> str | None:

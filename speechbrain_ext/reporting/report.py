@@ -20,7 +20,7 @@ def write_report(path: Path | str, scored: Scored, embed_audio: bool = False) ->
         "Random clips": examples.random_rows(scored),
         f"Worst clips for {system}": examples.worst_rows(scored, system),
     }
-    trainings = results.get("training", [])
+    trainings, switching = results.get("training", []), results.get("code_switching")
     curves = {
         "Validation error rate (%)": curve_chart(trainings, "valid_wer"),
         "Training loss": curve_chart(trainings, "train_loss"),
@@ -38,7 +38,9 @@ def write_report(path: Path | str, scored: Scored, embed_audio: bool = False) ->
         tables=tables,
         overall=_overall_chart(results, "All clips"),
         standard=results.get("regression") and _overall_chart(results["regression"], "Standard English"),
-        groups={column: _group_chart(group) for column, group in results["groups"].items()},
+        groups={column: _group_chart(group["levels"]) for column, group in results["groups"].items()},
+        switching=switching and switching["error_rates"] and _group_chart(switching["error_rates"]),
+        languages=switching["languages"] if switching else [],
         curves={title: chart for title, chart in curves.items() if chart},
         clips={
             title: [examples.example(scored, row, path.parent, embed_audio) for row in rows]
@@ -54,9 +56,9 @@ def _overall_chart(results: Results, name: str) -> dict[str, Any]:
     return interval_chart({name: {system: wording.leading_rate(results, system) for system in results["scores"]}})
 
 
-def _group_chart(group: dict[str, Any]) -> dict[str, Any]:
+def _group_chart(levels: list[dict[str, Any]]) -> dict[str, Any]:
     rows = {}
-    for level in group["levels"]:
+    for level in levels:
         if level["too_small"]:
             rows[f"{level['name']} (too small to judge)"] = {s: {**e, "ci": None} for s, e in level["scores"].items()}
         else:

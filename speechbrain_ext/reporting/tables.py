@@ -1,10 +1,12 @@
 """Results as tables of text, made once for the terminal, Markdown, LaTeX and the report."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from speechbrain_ext.reporting.wording import MEASURE_NAMES, figure, probability, sample
 from speechbrain_ext.scoring.comparisons import TOO_SMALL
 from speechbrain_ext.scoring.results import Results
+from speechbrain_ext.scoring.switching import AT_SWITCHES
 
 SHOWN_CONFUSIONS = 10
 SHOWN_LOOPS = 5
@@ -23,7 +25,15 @@ class Grid:
 def main_tables(results: Results) -> list[Grid]:
     """What a recipe prints."""
     groups = [group_table(results, column) for column in results["groups"]]
-    return _filled([rates_table(results), comparisons_table(results), *groups, *regression_tables(results)])
+    return _filled(
+        [
+            rates_table(results),
+            comparisons_table(results),
+            *switching_tables(results),
+            *groups,
+            *regression_tables(results),
+        ]
+    )
 
 
 def all_tables(results: Results) -> list[Grid]:
@@ -76,19 +86,11 @@ def comparisons_table(results: Results, title: str = "Change") -> Grid:
 
 def group_table(results: Results, column: str) -> Grid:
     scored, (_, *others) = results["groups"][column], results["scores"]
-    header = [column, "Speakers", "Clips", *results["scores"]]
-    for system in others:
-        header += ["Change" if len(others) == 1 else f"Change, {system}", "Verdict"]
+    header = [column, "Speakers", "Clips", *_level_header(results)]
     rows = []
     for level in scored["levels"]:
         name = f"{level['name']} ({TOO_SMALL})" if level["too_small"] and not others else level["name"]
-        row = [name, str(level["speakers"] or "-"), f"{level['clips']:,}"]
-        row += [
-            figure(entry["rate"], None if level["too_small"] else entry["ci"]) for entry in level["scores"].values()
-        ]
-        for entry in level["comparisons"].values():
-            row += [figure(entry["difference"], None if level["too_small"] else entry["ci"], "+"), entry["verdict"]]
-        rows.append(row)
+        rows.append([name, str(level["speakers"] or "-"), f"{level['clips']:,}", *_level_cells(level)])
     if column == "fold":
         notes = [f"{s}: mean {v['mean']:.2f}, deviation {v['deviation']:.2f}." for s, v in scored["spread"].items()]
     else:
@@ -96,8 +98,67 @@ def group_table(results: Results, column: str) -> Grid:
             f"{system}: worst {gap['worst']}, best {gap['best']}, gap {figure(gap['gap'], gap['ci'])}."
             for system, gap in scored["gaps"].items()
         ]
-    title = f"{MEASURE_NAMES[results['measure']]} by {column} ({results['normalizers'][0]})"
-    return Grid(title[0].upper() + title[1:], header, rows, notes=tuple(notes))
+    return Grid(_level_title(results, column), header, rows, notes=tuple(notes))
+
+
+def _level_title(results: Results, by: str) -> str:
+    title = f"{MEASURE_NAMES[results['measure']]} by {by} ({results['normalizers'][0]})"
+    return title[0].upper() + title[1:]
+
+
+def _level_header(results: Results) -> list[str]:
+    header, (_, *others) = list(results["scores"]), results["scores"]
+    for system in others:
+        header += ["Change" if len(others) == 1 else f"Change, {system}", "Verdict"]
+    return header
+
+
+def _level_cells(level: dict[str, Any]) -> list[str]:
+    cells = [figure(entry["rate"], None if level["too_small"] else entry["ci"]) for entry in level["scores"].values()]
+    for entry in level["comparisons"].values():
+        cells += [figure(entry["difference"], None if level["too_small"] else entry["ci"], "+"), entry["verdict"]]
+    return cells
+
+
+def switching_tables(results: Results) -> list[Grid]:
+    if not (switching := results.get("code_switching")):
+        return []
+    rows = [[level["name"], f"{level['words']:,}", *_level_cells(level)] for level in switching["error_rates"]]
+    note = "Switch points are the words just before and after a change of language."
+    rates = Grid(
+        _level_title(results, "language of the word"), ["Language", "Words", *_level_header(results)], rows, 1, (note,)
+    )
+    return _filled([rates, _labels_table(switching), _word_list_table(switching)])
+
+
+def _labels_table(switching: dict[str, Any]) -> Grid:
+    entries = dict(switching["labels"])
+    if listed := switching["word_list"]:
+        entries[f"word list on {listed['transcript']}"] = listed
+    if not entries or not switching["languages"]:
+        return Grid("", [], [])
+    columns = [
+        {
+            "Accuracy on recognised words": entry["accuracy"],
+            f"Majority class ({switching['languages'][0]}) on them": entry["majority_accuracy"],
+            "Share of words recognised": entry["coverage"],
+            **{f"F1, {language}": f1 for language, f1 in entry["f1"].items()},
+            f"F1, {AT_SWITCHES}": entry["switch_f1"],
+            "Clips with malformed tags": entry["malformed"],
+        }
+        for entry in entries.values()
+    ]
+    rows = [[name, *(figure(column[name]["rate"], column[name]["ci"]) for column in columns)] for name in columns[0]]
+    note = "F1 is over all words: a misspelt word counts by its label, and a missed or added word counts against."
+    return Grid("Language labels (%)", ["Measure", *entries], rows, notes=(note,))
+
+
+def _word_list_table(switching: dict[str, Any]) -> Grid:
+    rows = [
+        [entry["system"], entry["f1"], figure(entry["difference"], entry["ci"], "+"), entry["verdict"]]
+        for entry in switching["comparisons"]
+    ]
+    return Grid("Change in F1 against the word list", ["System", "F1 of", "Points", "Verdict"], rows, labels=2)
 
 
 def regression_tables(results: Results) -> list[Grid]:

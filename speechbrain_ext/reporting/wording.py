@@ -40,9 +40,9 @@ def leading_rate(results: Results, system: str) -> dict[str, Any]:
 
 
 def leading_pair(results: Results) -> dict[str, Any] | None:
-    """The comparison that answers the reader's question: before and after tuning, or else the two best systems."""
+    """The comparison that answers the reader's question: the headline, before and after tuning, or the best two."""
     ranked = sorted(results["scores"], key=lambda system: leading_rate(results, system)["rate"])
-    pair = {BEFORE, AFTER} if {BEFORE, AFTER} <= set(ranked) else set(ranked[:2])
+    pair = set(results.get("headline") or ((BEFORE, AFTER) if {BEFORE, AFTER} <= set(ranked) else ranked[:2]))
     return next((entry for entry in results["comparisons"] if {entry["baseline"], entry["system"]} == pair), None)
 
 
@@ -76,7 +76,24 @@ def findings(results: Results) -> list[str]:
     if (standard := results.get("regression")) and (change := leading_pair(standard)):
         before, after = (leading_rate(standard, change[role])["rate"] for role in ("baseline", "system"))
         lines.append(f"On standard English, WER went from {before:.1f}% to {after:.1f}%: {_change(change)}.")
-    return lines
+    return lines + _language_findings(results, system)
+
+
+def _language_findings(results: Results, system: str) -> list[str]:
+    if not (switching := results.get("code_switching")) or not switching["labels"]:
+        return []
+    system = system if system in switching["labels"] else next(iter(switching["labels"]))
+    accuracy, coverage, majority = (
+        switching["labels"][system][name]["rate"] for name in ("accuracy", "coverage", "majority_accuracy")
+    )
+    if accuracy is None:
+        return []
+    lines = [
+        f"{system} recognises {coverage:.1f}% of the words and gives {accuracy:.1f}% of those the right language; "
+        f"calling them all {switching['languages'][0]} would give {majority:.1f}%."
+    ]
+    changes = [f"{e['f1']} {_change(e)}" for e in switching["comparisons"] if e["system"] == system]
+    return [*lines, f"Its F1 against the word list's: {'; '.join(changes)}."] if changes else lines
 
 
 def method(results: Results) -> str:

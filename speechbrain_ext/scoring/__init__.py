@@ -6,10 +6,12 @@ from speechbrain_ext.scoring.counts import count_errors
 from speechbrain_ext.scoring.features import Feature, read_features
 from speechbrain_ext.scoring.predictions import Predictions, read_predictions, read_transcript_files
 from speechbrain_ext.scoring.results import ScoringOptions, normalized, score
+from speechbrain_ext.scoring.tagging import strip_tags
+from speechbrain_ext.scoring.word_list import WordList, make_word_list, read_word_list
 
 __all__ = [
-    "Feature", "Predictions", "ScoringOptions", "cer", "mer", "read_features", "read_predictions",
-    "read_transcript_files", "score", "wer",
+    "Feature", "Predictions", "ScoringOptions", "WordList", "cer", "make_word_list", "mer", "read_features",
+    "read_predictions", "read_transcript_files", "read_word_list", "score", "wer",
 ]  # fmt: skip
 
 Texts = str | Sequence[str]
@@ -32,6 +34,7 @@ def mer(references: Texts, hypotheses: Texts, normalizer: str = "strict") -> flo
 
 def _error_rate(references: Texts, hypotheses: Texts, normalizer: str, measure: str) -> float:
     said, written = ([texts] if isinstance(texts, str) else list(texts) for texts in (references, hypotheses))
-    said, systems = normalized(Predictions(said, {"hypotheses": written}), normalizer)
+    plain, _ = strip_tags(Predictions(said, {"hypotheses": written}))
+    said, systems = normalized(plain, normalizer)
     counts = count_errors(said, systems["hypotheses"], measure)
     return 100 * int(counts.errors.sum()) / max(int(counts.length.sum()), 1)

@@ -9,14 +9,15 @@ import numpy as np
 from speechbrain_ext.scoring.bootstrap import MIN_UNITS, SIGNIFICANCE, Estimate
 
 TOO_SMALL = "too small to judge"
+FALL, RISE = -1, 1
 
 
-def compare(baseline: Estimate, system: Estimate) -> dict[str, Any]:
-    """A negative difference is a gain. The verdict waits for `judge`."""
+def compare(baseline: Estimate, system: Estimate, good: int = FALL) -> dict[str, Any]:
+    """A gain is a fall, as of errors, unless `good` is a rise. The verdict waits for `judge`."""
     difference = system.combine(baseline, operator.sub)
     with np.errstate(divide="ignore", invalid="ignore"):
         relative = difference.combine(baseline, lambda change, base: 100 * change / base) if baseline.value else None
-    gain, loss = difference.chance_of_no(-1), difference.chance_of_no(1)
+    gain, loss = difference.chance_of_no(good), difference.chance_of_no(-good)
     return {
         "difference": difference.value,
         "ci": difference.interval(),
@@ -28,7 +29,7 @@ def compare(baseline: Estimate, system: Estimate) -> dict[str, Any]:
     }
 
 
-def judge(family: Sequence[dict[str, Any]]) -> None:
+def judge(family: Sequence[dict[str, Any]], good: int = FALL) -> None:
     """Correct the two-sided p-values of comparisons that are read together, by Holm's method, and give verdicts."""
     tested = sorted(
         (entry for entry in family if entry["p_adjusted"] is not None), key=lambda entry: entry["p_adjusted"]
@@ -36,5 +37,5 @@ def judge(family: Sequence[dict[str, Any]]) -> None:
     adjusted = 0.0
     for rank, entry in enumerate(tested):
         entry["p_adjusted"] = adjusted = min(1.0, max(adjusted, (len(tested) - rank) * entry["p_adjusted"]))
-        direction = "better" if entry["difference"] < 0 else "worse"
+        direction = "better" if good * entry["difference"] > 0 else "worse"
         entry["verdict"] = direction if adjusted < SIGNIFICANCE else "no clear change"

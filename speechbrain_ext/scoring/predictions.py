@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from data_prep.clip_tags import is_tags_column
 from data_prep.errors import InputError, refuse
 from data_prep.files import read_keyed_lines, read_text
 from data_prep.readers.table import ID_COLUMNS, SPEAKER_COLUMNS
@@ -26,7 +27,7 @@ class Predictions:
     """By system. The first is the baseline."""
     speakers: Sequence[str] = ()
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Groups, and also `wav`, `start`, `stop`, `duration` and `info_*`."""
+    """Groups, and also `wav`, `start`, `stop`, `duration`, `language_tags` and `info_*`."""
     ids: Sequence[str] = ()
     folder: Path = Path()
     """Where relative paths in `wav` start."""
@@ -54,7 +55,8 @@ class Predictions:
 
     @property
     def group_columns(self) -> list[str]:
-        return [name for name in self.columns if name not in AUDIO_COLUMNS and not name.lower().startswith("info_")]
+        names = [name for name in self.columns if name not in AUDIO_COLUMNS and not is_tags_column(name)]
+        return [name for name in names if not name.lower().startswith("info_")]
 
     def write(self, path: Path) -> None:
         systems = {f"hyp_{system}": texts for system, texts in self.hypotheses.items()}

@@ -4,20 +4,24 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from data_prep.errors import InputError
+from data_prep.tags import Parsed
 from speechbrain_ext.scoring.bootstrap import MAX_DRAWS, METHODS, MIN_UNITS, SIGNIFICANCE, Bootstrap, Estimate, encode
 from speechbrain_ext.scoring.comparisons import compare, judge
-from speechbrain_ext.scoring.counts import Counts, count_errors, has_unspaced_script
+from speechbrain_ext.scoring.counts import TOKENIZERS, Counts, count_errors, has_unspaced_script
 from speechbrain_ext.scoring.features import Feature, score_feature
 from speechbrain_ext.scoring.groups import MAX_GROUPS, MAX_UNBANDED, find_column, grouping, score_groups
 from speechbrain_ext.scoring.loops import looping_rows
 from speechbrain_ext.scoring.predictions import Predictions
+from speechbrain_ext.scoring.switching import Labelled, score_switching
+from speechbrain_ext.scoring.tagging import Tagging, relabelled, strip_tags
+from speechbrain_ext.scoring.word_list import WordLists, label_words
 from speechbrain_ext.text.english import omits_apostrophes
 from speechbrain_ext.text.equivalents import Equivalents, unify
 from speechbrain_ext.text.normalizers import normalize_all, normalizer_named, normalizers_for
@@ -31,7 +35,7 @@ Results = dict[str, Any]
 @dataclass(frozen=True)
 class ScoringOptions:
     normalizers: Sequence[str] = ("strict",)
-    """Groups, confusions and loops use the first."""
+    """Groups, confusions, loops and languages use the first."""
     equivalents: Equivalents = ()
     groups: Sequence[str] | None = None
     """By default, every group column."""
@@ -42,6 +46,10 @@ class ScoringOptions:
     draws: int = 10_000
     seed: int = 0
     interval: str = "widened"
+    word_list: WordLists | None = None
+    """For the baseline that labels languages from a list: one list, or one for each value of the column `fold`."""
+    headline: tuple[str, str] | None = None
+    """The baseline and the system that the first sentence and the findings are about."""
 
     def __post_init__(self) -> None:
         if not self.normalizers or isinstance(self.normalizers, str):
@@ -66,6 +74,9 @@ class Scored:
     references: list[str]
     hypotheses: dict[str, list[str]]
     counts: dict[str, Counts]
+    tagging: Tagging | None = None
+    """Where the references are tagged: the words as they were written, with their languages."""
+    labelled: Labelled | None = None
 
 
 def normalized(
@@ -87,12 +98,17 @@ def score(predictions: Predictions, options: ScoringOptions = DEFAULTS) -> Score
 
 
 def _score(predictions: Predictions, options: ScoringOptions, clip_of: np.ndarray) -> Scored:
+    predictions, headline = _with_headline(predictions, options.headline)
+    predictions, tagging = strip_tags(predictions)
+    if options.word_list and not tagging:
+        raise InputError("A word list needs references with language tags: inline, or in a column 'language_tags'.")
     bootstrap = Bootstrap(predictions.speakers, clip_of, options.draws, options.seed, options.interval)
     normalizers = list(dict.fromkeys(options.normalizers))
     results: Results = {
         "format_version": FORMAT_VERSION,
         "scores": {system: {} for system in predictions.hypotheses},
         "comparisons": [],
+        "headline": headline,
         "clips": int(clip_of.max()) + 1,
         "speakers": bootstrap.speakers,
         "normalizers": normalizers,
@@ -111,7 +127,45 @@ def _score(predictions: Predictions, options: ScoringOptions, clip_of: np.ndarra
     if options.features:
         references, hypotheses = normalized(predictions, "strict")
         results["features"] = {f.name: score_feature(f, references, hypotheses, bootstrap) for f in options.features}
-    return scored
+    return _with_languages(scored, tagging, options, bootstrap) if tagging else scored
+
+
+def _with_headline(predictions: Predictions, headline: Sequence[str] | None) -> tuple[Predictions, list[str] | None]:
+    """Its baseline goes first. It is dropped where one of its systems was not run."""
+    systems = predictions.hypotheses
+    if not headline or len(systems.keys() & set(headline)) < 2:
+        return predictions, None
+    return replace(predictions, hypotheses={headline[0]: systems[headline[0]], **systems}), list(headline)
+
+
+def _with_languages(scored: Scored, tagging: Tagging, options: ScoringOptions, bootstrap: Bootstrap) -> Scored:
+    results = scored.results
+
+    def as_scored(rows: list[Parsed], texts: list[str]) -> list[Parsed]:
+        return relabelled(rows, texts, results["normalizers"][0], results["measure"])
+
+    listed = None
+    if options.word_list:
+        source = _word_list_source(scored, tagging)
+        labels = label_words(scored.predictions, source, options.word_list)
+        listed = source, as_scored(labels, scored.hypotheses[source])
+    systems = {system: as_scored(rows, scored.hypotheses[system]) for system, rows in tagging.systems.items()}
+    labelled = Labelled(as_scored(tagging.references, scored.references), systems, listed)
+    words = {system: list(map(TOKENIZERS[results["measure"]], texts)) for system, texts in scored.hypotheses.items()}
+    results["code_switching"] = score_switching(labelled, words, bootstrap)
+    for name, rows in [*systems.items(), *([("The word list", listed[1])] if listed else [])]:
+        used = {label for row in rows for label in row.languages if label}
+        if foreign := sorted(used - {*results["code_switching"]["languages"]}):
+            results["notes"].append(f"{name} gives labels that no reference has: {', '.join(foreign[:5])}.")
+    return replace(scored, tagging=tagging, labelled=labelled)
+
+
+def _word_list_source(scored: Scored, tagging: Tagging) -> str:
+    """A plain system if there is one: the headline's, or else the best, so that the baseline is a strong one."""
+    headline = scored.results["headline"] or ()
+    return min(
+        scored.hypotheses, key=lambda s: (s in tagging.systems, s not in headline, scored.counts[s].errors.sum())
+    )
 
 
 def score_standard_english(predictions: Predictions, options: ScoringOptions) -> Results:
@@ -120,7 +174,9 @@ def score_standard_english(predictions: Predictions, options: ScoringOptions) ->
     folds = [column for column in predictions.columns if column == "fold"]
     # Each fold's model decodes the same clips, as ID/fold1 and so on. Those rows are one clip, resampled together.
     _, clip_of = encode([re.sub(r"/fold\d+$", "", predictions.id(row)) for row in range(len(predictions.references))])
-    options = ScoringOptions(english, (), folds, draws=options.draws, seed=options.seed, interval=options.interval)
+    options = replace(
+        options, normalizers=english, equivalents=(), groups=folds, crossed=(), bands={}, features=(), word_list=None
+    )
     results = _score(predictions, options, clip_of).results
     if results["clips"] < len(clip_of):
         results["notes"].append("Each fold's model decodes the same clips, and their errors are pooled.")
