@@ -5,8 +5,10 @@ import random
 import jiwer
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from speechbrain.utils.metric_stats import ErrorRateStats
 
 from benchmarks.interval_coverage import INEQUALITY, coverage
 from data_prep.errors import InputError
@@ -200,9 +202,7 @@ def test_confusions_and_loops():
 
 @pytest.mark.parametrize("options", [{}, {"split_tokens": True}, {"merge_tokens": True}])
 def test_metric_stats_stand_in_for_speechbrains(options):
-    import torch
     from hyperpyyaml import load_hyperpyyaml
-    from speechbrain.utils.metric_stats import ErrorRateStats
 
     ours = load_hyperpyyaml("wer: !name:speechbrain_ext.metrics.SpeakerErrorRateStats")["wer"](**options)
     theirs, written = ErrorRateStats(**options), []
