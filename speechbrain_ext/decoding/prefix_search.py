@@ -206,7 +206,8 @@ def _stay(beam: np.ndarray, chances: np.ndarray, letters: np.ndarray, space: int
         pool[index] = beam[index]
         same = pool[index]
         silent = chances[BLANK] + (chances[space] if letters[same.last] < 0 else 0.0)
-        same.closed, same.open = (same.closed + same.open) * silent, same.open * chances[same.last]
+        held = 0.0 if same.last == space else same.open * chances[same.last]
+        same.closed, same.open = (same.closed + same.open) * silent, held
         best = max(best, same.closed + same.open)
     return best
 
