@@ -9,6 +9,7 @@ import logging
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -48,8 +49,13 @@ def tuned(peer: Callable[[int, Weights], Search], tuning: Posteriors) -> Weights
 def contenders(peers: Peers, tuning: Posteriors, is_fused: bool, token_floor: float) -> Iterator[tuple[str, Search]]:
     options = SearchOptions(WIDTH, BEAM_PRUNE_LOGP, token_floor, language_model=str(peers.arpa) if is_fused else None)
     ours = CTCDecoder.build(peers.labels, options, [])
+    untuned = copy(ours)
     ours.tune(tuning.clips, tuning.references)
-    yield "ours", ours.best
+    if is_fused and not any(ours.weights.values()):  # the ratios must be those of a search that asks the model
+        yield "ours", untuned.best
+        yield "ours, as tuned: model off", ours.best
+    else:
+        yield "ours", ours.best
     # These two score words by one formula, so the faster tunes for both.
     weights = tuned(partial(peers.pyctcdecode, token_floor=token_floor), tuning) if is_fused else {}
     yield "SpeechBrain", peers.speechbrain(WIDTH, weights, token_floor)

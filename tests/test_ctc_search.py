@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import speechbrain  # noqa: F401  (conftest must find it loaded, or its lazy modules upset hypothesis)
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -77,6 +78,17 @@ def test_an_unpruned_search_scores_every_text_as_the_sum_of_its_paths(seed, fram
     assert {text: score + shift for text, score in found} == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_merging_hypotheses_with_one_future_keeps_the_n_best(seed):
+    labels = ["", " ", "a", "b"]
+    words = np.random.default_rng(seed).dirichlet([1, 1], 6)
+    clip = heard(*(part for a, b in words for part in ({"a": a, "b": b}, " ")), labels=labels)
+    decoder, options = built(["a b a", "b b a a"], labels), replace(EXHAUSTIVE, token_prune_min_logp=-15)
+    everything = decoder._search(clip, decoder.weights, options, 5000)
+    assert decoder._search(clip, decoder.weights, options, 3)[2].text == everything[2].text
+    assert decoder._search(clip, decoder.weights, replace(options, beam_size=8), 1)[0].text == everything[0].text
+
+
 @SEARCHERS
 def test_beam_search_adds_up_paths_that_greedy_does_not(searcher):
     log_probs = np.log([[0.6, 1e-9, 0.4]] * 2, dtype=np.float32)
@@ -113,8 +125,9 @@ def test_an_unknown_word_is_spelled_like_known_ones():
 @pytest.mark.parametrize("model_case", [str.lower, str.upper, str.title])
 @pytest.mark.parametrize("alphabet_case", [str.lower, str.upper])
 def test_a_users_model_works_in_any_case(tmp_path, model_case, alphabet_case):
-    write_arpa(estimate([model_case(text).split() for text in SENTENCES], 3), tmp_path / "user.arpa")
-    decoder = built([], list(map(alphabet_case, LABELS)), language_model=str(tmp_path / "user.arpa"))
+    write_arpa(estimate([model_case(text).split() for text in [*SENTENCES, "ሰ"]], 3), tmp_path / "user.arpa")
+    labels = [alphabet_case(label.replace("z", "ሰ")) for label in LABELS]  # with a letter that has no case
+    decoder = built([], labels, language_model=str(tmp_path / "user.arpa"))
     clips = [heard(word, " c", {"o": 0.5, "a": 0.5}, "t") for word in ("the", "my")]
     assert decoder.best(clips) == [alphabet_case("the cat"), alphabet_case("my cot")]
 

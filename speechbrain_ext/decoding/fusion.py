@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from data_prep.errors import InputError
+from data_prep.files import MAX_TEXT_BYTES
 from speechbrain_ext.decoding import prefix_search
 from speechbrain_ext.decoding.arpa import read_arpa
 from speechbrain_ext.decoding.ctc_labels import is_tag
@@ -31,7 +32,11 @@ LEAST_SPELLABLE_SHARE = 0.2
 def read_word_model(path: Path) -> WordModel:
     if not path.is_file():
         raise InputError(f"The language model {path} is not a file. Give an ARPA or KenLM file, 'auto' or null.")
-    return KenLMBinary(path) if is_kenlm_binary(path) else read_arpa(path)
+    if is_kenlm_binary(path):
+        return KenLMBinary(path)
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is too large to read as text. Prune it, or convert it with KenLM's build_binary.")
+    return read_arpa(path)
 
 
 def letter_numbers(labels: Sequence[str], number: Callable[[str], int]) -> np.ndarray:
@@ -74,9 +79,9 @@ class Fusion:
 
 
 def _has_both_cases(texts: Iterable[str]) -> bool:
-    """A few markers, such as [NOISE] among small letters, do not count."""
-    words = [text for text in texts if text.isalpha()]
-    return not all(map(str.islower, words)) and not all(map(str.isupper, words))
+    """Markers, such as [NOISE] among small letters, do not count."""
+    letters = "".join(filter(str.isalpha, texts))
+    return letters.lower() != letters != letters.upper()
 
 
 def _spellings(model: WordModel, alphabet: set[str], fold: Callable[[str], str], name: str) -> dict[str, int]:

@@ -56,7 +56,7 @@ OUTSIDE_MODELS: WeakValueDictionary[int, Callable[[int, int], tuple[float, int]]
 
 compiled = njit(cache=True, error_model="numpy")
 # For functions that make no arrays: counting references to their arguments would take most of their time.
-compiled_leaf = njit(cache=True, error_model="numpy", _nrt=False)
+compiled_leaf = njit(cache=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
 
 
 @compiled_leaf
@@ -285,25 +285,33 @@ def _total(hypothesis: Any) -> float:
 def _select(
     pool: np.ndarray, best: float, margin: float, space: int, n_best: int, beam: np.ndarray, heap: np.ndarray
 ) -> int:
-    """Move the pool's best to the beam, in order, and count them.
+    """Move the pool's best to the beam, scaled so that the best is 1, and count them.
 
     Hypotheses that have just ended a word in one context have the same future, so only `n_best` of them can matter.
     """
-    waiting = 0
+    kept = 0
     for index in range(len(pool)):
-        if _total(pool[index]) > 0 and _total(pool[index]) >= best * margin:
+        pool[index].closed, pool[index].open = pool[index].closed / best, pool[index].open / best
+        kept += _total(pool[index]) > margin
+    size = waiting = 0
+    for index in range(len(pool)):
+        if _total(pool[index]) <= margin:
+            continue
+        if kept <= len(beam) and pool[index].last != space:  # nothing competes with it
+            beam[size] = pool[index]
+            size += 1
+        else:
             heap[waiting] = index
             waiting += 1
     for index in range(waiting // 2 - 1, -1, -1):
         _sift_down(heap, waiting, index, pool)
-    size = 0
+    unranked = size
     while waiting and size < len(beam):
         taken = pool[heap[0]]
         waiting -= 1
         heap[0] = heap[waiting]
         _sift_down(heap, waiting, 0, pool)
-        if taken.last != space or not _is_outdone(beam[:size], taken, n_best):
-            taken.closed, taken.open = taken.closed / best, taken.open / best
+        if taken.last != space or not _is_outdone(beam[unranked:size], taken, n_best):
             beam[size] = taken
             size += 1
     return size
@@ -367,7 +375,7 @@ def search(
     scratch, trails = np.empty(4 * len(pool), np.int32), np.empty(((frames + 1) * beam_size, 2), np.int32)
     likely, chances = np.empty(labels, np.int32), np.zeros(labels)
     beam[0] = empty_hypothesis(model[3][0])[0]
-    size, trails_used, sure_before, margin = np.int64(1), np.int64(0), BLANK, math.exp(beam_prune_logp)
+    size, trails_used, sure_before, margin = np.int64(1), np.int64(0), BLANK, math.exp(min(beam_prune_logp, -1e-6))
     for frame in range(frames + 1):
         if frame < frames:
             count = _likely_labels(log_probs[frame], token_prune_min_logp, likely)
