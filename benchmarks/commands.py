@@ -6,8 +6,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 MANYVOICES = str(Path(sys.executable).with_name("manyvoices"))
 
@@ -36,3 +38,13 @@ def in_another_process(function: Callable[..., None], *arguments: object) -> Non
     process = multiprocessing.Process(target=function, args=arguments)
     process.start()
     process.join()
+
+
+def result_of(function: Callable[..., Any], *arguments: object) -> Any:
+    """From a fresh process that prints nothing, so that no contender inherits another's allocator or caches."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _discard_output) as process:
+        return process.submit(function, *arguments).result()
+
+
+def _discard_output() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -1,12 +1,23 @@
-"""The Whisper recipe as the benchmarks run it: its own Brain and its own settings."""
+"""The recipes as the benchmarks run them: their own Brains and their own settings."""
 
+import inspect
 from pathlib import Path
+from typing import TypeVar
 
 from data_prep.clips import Clip
-from recipes.CORAAL.whisper import train
+from recipes.CORAAL.whisper.train import WhisperBrain
+from speechbrain_ext.brain import RecipeBrain
 from speechbrain_ext.hparams import parse_command_line
 from speechbrain_ext.settings import load_settings
 
+Brain = TypeVar("Brain", bound=RecipeBrain)
 
-def whisper_brain(clips: list[Clip], *arguments: str) -> train.WhisperBrain:
-    return train.WhisperBrain(load_settings(parse_command_line(arguments, Path(train.__file__).parent)), clips)
+
+def recipe_brain(kind: type[Brain], clips: list[Clip], *arguments: str) -> Brain:
+    """Its `corpus` is the clips with the recipe's own labels."""
+    hparams = load_settings(parse_command_line(arguments, Path(inspect.getfile(kind)).parent))
+    return kind(hparams, kind.labelled(hparams, clips))
+
+
+def whisper_brain(clips: list[Clip], *arguments: str) -> WhisperBrain:
+    return recipe_brain(WhisperBrain, clips, *arguments)

@@ -6,20 +6,19 @@ a few. Ours depends on their length, so it gets the mean over an epoch.
 
 import argparse
 import math
-import multiprocessing
 import random
 import resource
 import statistics
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
+from benchmarks.commands import result_of
 from data_prep.audio import SAMPLE_RATE, read_audio
 from data_prep.clips import Clip
 from data_prep.corpus import read_corpus
@@ -120,16 +119,9 @@ def main() -> None:
             clips = full_windows(clips, BATCH_SIZE * options.peer_steps, Path(folder))
         ours = math.nan
         for name in [OURS, *options.peers]:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _discard_output) as process:
-                seconds, memory = process.submit(measure, name, options.model, clips, options.peer_steps).result()
+            seconds, memory = result_of(measure, name, options.model, clips, options.peer_steps)
             ours = seconds if name == OURS else ours
             print(f"| {name} | {seconds:.2f} | {seconds / ours:.1f} | {memory:.2f} |", flush=True)
-
-
-def _discard_output() -> None:
-    import os
-
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 if __name__ == "__main__":

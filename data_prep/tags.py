@@ -38,6 +38,11 @@ def close_tag(language: str) -> str:
     return f"</{language}>"
 
 
+def tags_of(languages: Iterable[str]) -> list[str]:
+    """Each language's opening tag, then its closing one."""
+    return [tag(language) for language in languages for tag in (open_tag, close_tag)]
+
+
 def tagged(words: Sequence[str], languages: Sequence[str]) -> str:
     runs = groupby(zip(words, languages, strict=True), itemgetter(1))
     return " ".join(

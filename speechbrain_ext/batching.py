@@ -32,9 +32,12 @@ class Batch:
         return [Batch(self.clips[start:stop], self.waves[start:stop]) for start, stop in pairwise(edges)]
 
 
-def read_batch(clips: list[Clip]) -> Batch:
+def read_batch(clips: list[Clip], needs_audio: Callable[[Clip], bool] = bool) -> Batch:
+    def read(clip: Clip) -> Tensor:
+        return torch.from_numpy(read_audio(clip)) if needs_audio(clip) else torch.empty(0)
+
     with ThreadPoolExecutor(READ_THREADS) as pool:
-        return Batch(clips, [torch.from_numpy(wave) for wave in pool.map(read_audio, clips)])
+        return Batch(clips, list(pool.map(read, clips)))
 
 
 def chunks(clips: Sequence[Clip], size: int) -> list[list[Clip]]:
@@ -58,8 +61,10 @@ def shuffled_forever(clips: Sequence[Clip], size: int, pool: int, seed: int) -> 
 class BatchLoader(DataLoader):
     """Each pass reads the next `count()` batches of a stream, so that a pass can be shorter than an epoch."""
 
-    def __init__(self, batches: Iterator[list[Clip]], count: Callable[[], int]) -> None:
-        self.batches, self.count = batches, count
+    def __init__(
+        self, batches: Iterator[list[Clip]], count: Callable[[], int], needs_audio: Callable[[Clip], bool] = bool
+    ) -> None:
+        self.batches, self.count, self.needs_audio = batches, count, needs_audio
 
     def __len__(self) -> int:
         return self.count()
@@ -69,7 +74,7 @@ class BatchLoader(DataLoader):
         with ThreadPoolExecutor(1) as reader:
             ready = None
             for clips in islice(self.batches, len(self)):
-                upcoming = reader.submit(read_batch, clips)
+                upcoming = reader.submit(read_batch, clips, self.needs_audio)
                 if ready:
                     yield ready.result()
                 ready = upcoming

@@ -2,54 +2,56 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
 import speechbrain as sb
 import torch
 from torch import Tensor
-from transformers import get_linear_schedule_with_warmup
+from torch.optim.lr_scheduler import LambdaLR
 
 from data_prep.clips import Clip
 from data_prep.errors import InputError
 from speechbrain_ext.batching import Batch, BatchLoader, by_length, shuffled_forever
 from speechbrain_ext.hardware import release_freed_memory
+from speechbrain_ext.history import Check, History
 from speechbrain_ext.progress import progress
+from speechbrain_ext.reporting.wording import AFTER
 from speechbrain_ext.scoring import mer
+from speechbrain_ext.scoring.results import Results
 
-
-@dataclass(frozen=True)
-class Check:
-    step: int
-    train_loss: float
-    valid_wer: float | None
-
-
-@dataclass
-class History:
-    checks: list[Check] = field(default_factory=list)
-
-    @property
-    def best(self) -> Check:
-        """The first check with the lowest WER or, without validation, the last."""
-        if self.checks[-1].valid_wer is None:
-            return self.checks[-1]
-        return min(self.checks, key=lambda check: check.valid_wer or 0.0)
-
-    @property
-    def checks_without_gain(self) -> int:
-        return len(self.checks) - 1 - self.checks.index(self.best) if self.checks else 0
+Output = TypeVar("Output")
+Columns = dict[str, list[str]]
+"""Transcripts by system, and other outputs by a name that starts with `info_`."""
 
 
 class RecipeBrain(sb.Brain):
     """A recipe supplies `compute_forward`, `compute_objectives` and the methods that raise here.
 
-    SpeechBrain's "epoch" is here the `valid_every` steps between two checks.
+    SpeechBrain's "epoch" is here the steps between two checks.
     """
 
+    family: ClassVar[str]
+    """The kind of `model/` that it saves."""
+    has_untuned_baseline: ClassVar[bool] = True
+
     @classmethod
-    def build_modules(cls, hparams: dict[str, Any]) -> dict[str, torch.nn.Module]:
+    def labelled(cls, hparams: dict[str, Any], clips: list[Clip]) -> list[Clip]:
+        """A corpus's clips with any group that the recipe derives, before they are split."""
+        return clips
+
+    @classmethod
+    def variants(cls, hparams: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """The models to train on each fold, with the settings that set each apart. The last is the one saved."""
+        return {AFTER: {}}
+
+    @classmethod
+    def conclusions(cls, results: Results) -> list[str]:
+        """What the recipe adds to the findings."""
+        return []
+
+    @classmethod
+    def build_modules(cls, hparams: dict[str, Any], corpus: Sequence[Clip]) -> dict[str, torch.nn.Module]:
         """The untuned model."""
         raise NotImplementedError
 
@@ -70,46 +72,72 @@ class RecipeBrain(sb.Brain):
         """How much audio the model computes for the clip, padding included."""
         return clip.duration
 
+    def needs_audio(self, clip: Clip) -> bool:
+        """Whether training must read the clip. If not, its wave in a batch is empty."""
+        return True
+
     def caveats(self) -> list[str]:
         """What the user should know about this model before it trains."""
         return []
 
+    def finish(self, clips: Sequence[Clip], held_out: Sequence[Clip]) -> None:
+        """Fit what is not trained by gradient. With validation clips it sets `tuned`, and without, it uses it."""
+
     def __init__(self, hparams: dict[str, Any], corpus: Sequence[Clip], name: str = "Training") -> None:
         sb.utils.seed_everything(hparams["seed"], verbose=False)
-        super().__init__(self.build_modules(hparams), hparams["opt_class"], hparams)
+        super().__init__(self.build_modules(hparams, corpus), hparams["opt_class"], hparams)
         self.corpus, self.name = corpus, name
         self.history = History()
+        self.tuned: dict[str, float] = {}
         self.on_check: Callable[[Check], None] = lambda check: None
         self.advance: Callable[[int], None] = lambda steps: None
         self.best_weights: list[Tensor] = []
         self.valid_clips: Sequence[Clip] = ()
+        self.total_steps: int = hparams["max_steps"] or 1
         self.trained_weights = [weight for weight in self.modules.parameters() if weight.requires_grad]
 
     def train(self, clips: Sequence[Clip], valid: Sequence[Clip] = (), steps: int | None = None) -> History:
-        """Train for `steps` of the `max_steps` schedule, and end with the weights that did best on `valid`."""
-        hparams, last = self.hparams, steps or self.hparams.max_steps
-        self.valid_clips = valid
+        """Train for `steps` of the whole schedule, and end with the weights that did best on `valid`."""
+        hparams, self.valid_clips = self.hparams, valid
+        epoch = math.ceil(len(clips) / hparams.batch_size)
+        self.total_steps = min(filter(None, [hparams.max_steps, hparams.epochs and hparams.epochs * epoch]))
+        last, between_checks = steps or self.total_steps, hparams.valid_every or epoch
         batches = shuffled_forever(clips, hparams.batch_size, hparams.length_pool, hparams.seed)
-        loader = BatchLoader(batches, lambda: min(hparams.valid_every, last - self.optimizer_step))
+        loader = BatchLoader(batches, lambda: min(between_checks, last - self.optimizer_step), self.needs_audio)
         with progress(self.name, last) as self.advance:
             self.fit(self._rounds(last), loader, progressbar=False)
         with torch.no_grad():
             for weight, best in zip(self.trained_weights, self.best_weights, strict=False):
                 weight.copy_(best)
         self.best_weights = []
-        self.optimizer.state.clear()
+        for optimizer in self.optimizers_dict.values():
+            optimizer.state.clear()
         return self.history
 
     def _rounds(self, last_step: int) -> Iterator[int]:
         while self.optimizer_step < last_step and self.history.checks_without_gain < self.hparams.patience:
             yield len(self.history.checks) + 1
 
-    def init_optimizers(self) -> None:
-        self.optimizer = self.opt_class(self.trained_weights)
-        self.optimizers_dict = {"opt_class": self.optimizer}
-        self.schedule = get_linear_schedule_with_warmup(
-            self.optimizer, self.hparams.warmup_steps, self.hparams.max_steps
+    def make_optimizers(self) -> dict[str, torch.optim.Optimizer]:
+        return {"model": self.opt_class(self.trained_weights)}
+
+    def make_schedules(self) -> list[LambdaLR]:
+        """They are stepped after every batch."""
+        return [
+            self.linear_schedule(optimizer, self.hparams.warmup_steps) for optimizer in self.optimizers_dict.values()
+        ]
+
+    def linear_schedule(self, optimizer: torch.optim.Optimizer, warmup: int, start: int = 0) -> LambdaLR:
+        """Up from the step `start`, and then down to zero at the last."""
+        peak, end = start + warmup, self.total_steps
+        return LambdaLR(
+            optimizer,
+            lambda step: max(0, (step - start) / max(1, warmup) if step < peak else (end - step) / max(1, end - peak)),
         )
+
+    def init_optimizers(self) -> None:
+        self.optimizers_dict = self.make_optimizers()
+        self.schedules = self.make_schedules()
 
     def fit_batch(self, batch: Batch) -> Tensor:
         """One step. A long batch goes through in parts, weighted so that the gradient is the whole batch's."""
@@ -127,40 +155,58 @@ class RecipeBrain(sb.Brain):
                 f"The loss is not a number at step {self.optimizer_step + 1}. Pass a lower --lr, or --precision fp32."
             )
         self.optimizers_step()
-        self.schedule.step()
+        for schedule in self.schedules:
+            schedule.step()
         self.advance(1)
         self.on_fit_batch_end(batch, None, total, True)
         return total.cpu()
 
     def on_stage_end(self, stage: sb.Stage, stage_loss: float, epoch: int | None = None) -> None:
-        check = Check(self.optimizer_step, stage_loss, self._validate() if self.valid_clips else None)
+        check = Check(self.optimizer_step, stage_loss, **(self.validate() if self.valid_clips else {}))
         self.history.checks.append(check)
         if self.valid_clips and self.history.best is check:
             self.best_weights = [weight.detach().to("cpu", copy=True) for weight in self.trained_weights]
         self.on_check(check)
         release_freed_memory()
 
-    def _validate(self) -> float:
-        # Training's precision is faster than the test's, and is enough to rank checkpoints.
-        hypotheses = self._decode(self.valid_clips, self.hparams.language, self.training_ctx, lambda clips: None)
-        return mer([clip.text for clip in self.valid_clips], hypotheses, self.hparams.normalizers[0])
+    def validate(self) -> dict[str, float]:
+        """The fields of a `Check`."""
+        texts = self.over_clips(self.valid_clips, lambda batch: self.transcribe(batch.waves, self.hparams.language))
+        return {"valid_wer": self.validation_wer(texts)}
+
+    def validation_wer(self, texts: list[str]) -> float:
+        return mer([clip.text for clip in self.valid_clips], texts, self.hparams.normalizers[0])
+
+    def test(self, clips: Sequence[Clip], title: str, system: str) -> Columns:
+        """What the predictions table gets. `system` is this model's name there."""
+        return {system: self.predict(clips, title)}
 
     def predict(self, clips: Sequence[Clip], title: str, language: str | None = None) -> list[str]:
         """The clips' transcripts, in their order."""
-        with progress(title, len(clips)) as advance:
-            return self._decode(clips, language or self.hparams.language, self.evaluation_ctx, advance)
+        return self.over_clips(
+            clips, lambda batch: self.transcribe(batch.waves, language or self.hparams.language), title
+        )
 
-    def _decode(
-        self, clips: Sequence[Clip], language: str, precision: Any, advance: Callable[[int], None]
-    ) -> list[str]:
+    def over_clips(
+        self, clips: Sequence[Clip], compute: Callable[[Batch], Sequence[Output]], title: str | None = None
+    ) -> list[Output]:
+        """One output for each clip. With no `title` it is validation: silent, and in training's faster precision."""
         self.modules.eval()
         release_freed_memory()
         batches = by_length(clips, self.hparams.eval_batch_size)
-        texts: dict[str, str] = {}
-        with torch.no_grad(), precision:
+        outputs: dict[str, Output] = {}
+        with torch.no_grad(), self.evaluation_ctx if title else self.training_ctx, progress(title, len(clips)) as done:
             for batch in BatchLoader(iter(batches), batches.__len__):
-                texts.update(
-                    zip((clip.id for clip in batch.clips), self.transcribe(batch.waves, language), strict=True)
-                )
-                advance(len(batch.clips))
-        return [texts[clip.id] for clip in clips]
+                outputs.update(zip((clip.id for clip in batch.clips), compute(batch), strict=True))
+                done(len(batch.clips))
+        return [outputs[clip.id] for clip in clips]
+
+    def columns(self, clips: Sequence[Clip], compute: Callable[[Batch], Columns], title: str) -> Columns:
+        """Several outputs for each clip."""
+
+        def as_rows(batch: Batch) -> list[dict[str, str]]:
+            found = compute(batch)
+            return [dict(zip(found, row, strict=True)) for row in zip(*found.values(), strict=True)]
+
+        rows = self.over_clips(clips, as_rows, title)
+        return {name: [row[name] for row in rows] for name in rows[0]}

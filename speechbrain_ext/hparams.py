@@ -1,8 +1,12 @@
-"""A recipe's command line and its YAML file, which may state only how it differs from a `parent`."""
+"""A recipe's command line and its YAML file, which states only how it differs from another.
+
+A file with a `parent` changes that one's keys. One that `extends` another may add keys too.
+"""
 
 import argparse
 import difflib
 import io
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,13 +18,16 @@ from ruamel.yaml import YAML, YAMLError
 from data_prep.errors import InputError
 from data_prep.files import read_text
 
-# The least value of each setting that the shared code reads. No number in a YAML file may be negative.
+# The least value of each setting that the shared code reads. Any other number keeps its default's sign.
 AT_LEAST_ONE = (
-    "batch_size", "beam_size", "bootstrap_draws", "eval_batch_size", "folds", "length_pool", "max_new_tokens",
-    "max_steps", "patience", "regression_clips", "seconds_per_pass", "valid_every",
+    "batch_size", "beam_size", "bootstrap_draws", "classifier_stride", "downsampling", "epochs", "eval_batch_size",
+    "folds", "length_pool", "max_new_tokens", "max_steps", "n_best", "patience", "regression_clips",
+    "seconds_per_pass", "seeds", "stack", "valid_every",
 )  # fmt: skip
-MAY_BE_NULL = ("regression_corpus", "stratify_by", "split_by", "features")
+MAY_BE_NULL = ("regression_corpus", "stratify_by", "split_by", "features", "language_model", "start_from")
+UNLIMITED_IF_NULL = ("epochs", "max_new_tokens", "max_steps", "valid_every")
 AUTO = "auto"
+SHARED = Path(__file__).parent
 
 
 def parse_command_line(arguments: Sequence[str], recipe_folder: Path) -> str:
@@ -54,7 +61,7 @@ def resolved(yaml: str) -> str:
 
 def _find(name: str, near: Path, recipe_folder: Path) -> Path:
     known = recipe_folder / "hparams"
-    for path in (near / name, recipe_folder / name, known / name, known / f"{name}.yaml"):
+    for path in (near / name, recipe_folder / name, known / name, known / f"{name}.yaml", SHARED / name):
         if path.is_file():
             return path.resolve()
     raise InputError(f"'{name}' was not found. This recipe has: {', '.join(sorted(f.name for f in known.iterdir()))}.")
@@ -66,11 +73,18 @@ def _with_parents(file: Path, recipe_folder: Path, children: tuple[Path, ...] = 
     settings = _parse(read_text(file), str(file))
     if not isinstance(settings, Mapping):
         raise InputError(f"{file} must hold 'key: value' lines.")
-    if "parent" not in settings:
+    link = next((key for key in ("parent", "extends") if key in settings), None)
+    if link is None:
         return settings
-    parent = _with_parents(_find(str(settings["parent"]), file.parent, recipe_folder), recipe_folder, (*children, file))
-    _override(parent, {key: value for key, value in settings.items() if key != "parent"}, str(file))
-    return parent
+    parent = _with_parents(_find(str(settings[link]), file.parent, recipe_folder), recipe_folder, (*children, file))
+    changes = {key: value for key, value in settings.items() if key != link and (link == "parent" or key in parent)}
+    _override(parent, changes, str(file))
+    if link == "parent":
+        return parent
+    for key in changes:
+        del parent[key]
+    # Joined as text, since that keeps both files' comments for --help.
+    return _parse(re.sub(r"(?m)^extends:.*\n", "", f"{_dump(settings)}\n{_dump(parent)}"), str(file))
 
 
 def _options(arguments: Sequence[str], settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -91,7 +105,8 @@ def _options(arguments: Sequence[str], settings: Mapping[str, Any]) -> dict[str,
 
 def _typed(key: str, text: str, default: Any) -> Any:
     """A path or a name stays as typed: a folder `007`, or the tiers `*={file}`."""
-    if key not in AT_LEAST_ONE and isinstance(default, str | None) and text != "null" and not text.startswith("["):
+    named = isinstance(default, str | None) or default == []
+    if key not in AT_LEAST_ONE and named and text != "null" and not text.startswith("["):
         return text
     return _parse(text, f"--{key}")
 
@@ -102,20 +117,33 @@ def _override(settings: Any, changes: Mapping[str, Any], source: str) -> None:
             raise _unknown_key(key, settings, source)
         if expected := _expected(key, settings[key], value):
             raise InputError(f"In {source}, {key} must be {expected}, not '{value}'.")
-    recursive_update(settings, changes)
+        # Another class takes none of the old one's arguments.
+        if isinstance(value, Mapping) and isinstance(settings[key], Mapping) and not _is_tagged(value):
+            recursive_update(settings[key], value)
+        else:
+            settings[key] = value
+
+
+def _is_tagged(value: Any) -> bool:
+    return bool(hasattr(value, "tag") and value.tag.value)
 
 
 def _expected(key: str, default: Any, value: Any) -> str | None:
     """What the value should have been, if it is not of its default's kind."""
-    if hasattr(value, "tag") and value.tag.value:  # !ref and its like are resolved later
+    if _is_tagged(value):  # !ref and its like are resolved later
         return None
     if isinstance(default, bool):
         return None if isinstance(value, bool) else "true or false"
     if key in AT_LEAST_ONE:
-        unset = (key, value) in (("folds", AUTO), ("seconds_per_pass", AUTO), ("max_new_tokens", None))
+        unset = key in UNLIMITED_IF_NULL if value is None else value == AUTO and key in ("folds", "seconds_per_pass")
         return None if unset or (_is_a(value, int) and value >= 1) else "a whole number of 1 or more"
     if isinstance(default, int):
         return None if _is_a(value, int) and value >= 0 else "a whole number of 0 or more"
+    if isinstance(default, list) and default and _is_a(default[0], int):
+        whole = isinstance(value, list) and value and all(_is_a(item, int) and item >= 1 for item in value)
+        return None if whole else f"a list of whole numbers, such as {default}"
+    if isinstance(default, float) and default < 0:
+        return None if _is_a(value, int | float) and value < 0 else "a number below 0"
     if isinstance(default, float):
         return None if _is_a(value, int | float) and value >= 0 else "a number of 0 or more"
     if value is None and key not in MAY_BE_NULL and default is not None:

@@ -25,8 +25,11 @@ def clock(seconds: float) -> str:
 
 
 @contextmanager
-def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """A bar with the time remaining, or an occasional line where the output is not a terminal."""
+def progress(title: str | None, total: int) -> Iterator[Callable[[int], None]]:
+    """A bar with the time remaining, or an occasional line where the output is not a terminal. No title is silent."""
+    if not title:
+        yield lambda count: None
+        return
     columns = TextColumn(title, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "left"
     started = logged = time.monotonic()
     done = 0

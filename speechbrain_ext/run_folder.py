@@ -1,9 +1,7 @@
 """The files that a run leaves."""
 
 import shutil
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -11,12 +9,15 @@ from data_prep.clips import Clip, Omission
 from data_prep.errors import InputError
 from data_prep.files import atomically, write_text
 from data_prep.manifest import manifest_columns, write_manifest, write_omissions
-from speechbrain_ext.brain import Check
+from data_prep.tables import write_table
+from speechbrain_ext.brain import Columns, RecipeBrain
+from speechbrain_ext.history import Check
 from speechbrain_ext.metrics import SpeakerErrorRateStats
 from speechbrain_ext.reporting import formats, tables
 from speechbrain_ext.reporting.report import write_report
 from speechbrain_ext.scoring import Predictions
 from speechbrain_ext.scoring.results import Results, Scored, as_json
+from speechbrain_ext.scoring.tagging import strip_tags
 
 MODEL_FORMAT_VERSION = 1
 LEFT_OUT = "manifests/left_out.csv"
@@ -51,17 +52,21 @@ class RunFolder:
             write_omissions(self.path / LEFT_OUT, left_out)
 
     def log_check(self, name: str, check: Check) -> None:
-        valid = None if check.valid_wer is None else {"WER": check.valid_wer}
+        stats = {"loss": check.valid_loss, "WER": check.valid_wer}
+        valid = {key: value for key, value in stats.items() if value is not None} or None
         self.log.log_stats({"run": name, "step": check.step}, {"loss": check.train_loss}, valid, verbose=False)
 
-    def predictions(self, clips: list[Clip], hypotheses: dict[str, list[str]]) -> Predictions:
+    def predictions(self, clips: list[Clip], outputs: Columns) -> Predictions:
         columns = manifest_columns(clips, self.path)
         ids, speakers, references = (columns.pop(name) for name in ("ID", "spk_id", "wrd"))
+        columns |= {name: values for name, values in outputs.items() if name.startswith("info_")}
+        hypotheses = {name: texts for name, texts in outputs.items() if not name.startswith("info_")}
         return Predictions(references, hypotheses, speakers, columns, ids, self.path)
 
     def write_predictions(self, predictions: Predictions, normalizer: str, prefix: str = "") -> None:
         (self.path / UNFINISHED).unlink(missing_ok=True)  # from here on, the folder is worth keeping
         predictions.write(self.path / f"{prefix}predictions.csv")
+        predictions, _ = strip_tags(predictions)
         for system, texts in predictions.hypotheses.items():
             stats = SpeakerErrorRateStats(normalizer=normalizer, draws=1)
             stats.append(predictions.ids, texts, predictions.references)
@@ -69,18 +74,23 @@ class RunFolder:
                 stats.write_stats(file)
             self.log.log_stats({"run": prefix + system}, test_stats={"WER": stats.summary["WER"]}, verbose=False)
 
+    def write_transcripts(self, clips: list[Clip], texts: list[str]) -> Path:
+        write_table(path := self.path / "untranscribed.csv", {"ID": [clip.id for clip in clips], "text": texts})
+        return path
+
     def write_results(self, scored: Scored, embed_audio: bool) -> None:
         write_text(self.path / "results.json", as_json(scored.results))
         write_report(self.path / "report.html", scored, embed_audio)
 
-    def write_model(self, save: Callable[[Path], None], results: Results, hparams: dict[str, Any]) -> None:
+    def write_model(self, brain: RecipeBrain, results: Results) -> None:
+        hparams = vars(brain.hparams)
         # A model folder gets passed on, so it names no path of this machine.
         base, corpus = (_public_name(str(hparams[key])) for key in ("base_model", "corpus"))
-        facts = {"format_version": MODEL_FORMAT_VERSION, "base_model": base, "language": hparams["language"]}
+        facts = {"family": brain.family, "base_model": base, "language": hparams["language"]}
         with atomically(self.path / "model") as folder:
-            save(folder)
-            write_text(folder / "manyvoices.json", as_json(facts))
-            write_text(folder / "README.md", _model_card(base, corpus, results))
+            brain.save_model(folder)
+            write_text(folder / "manyvoices.json", as_json({"format_version": MODEL_FORMAT_VERSION, **facts}))
+            write_text(folder / "README.md", _model_card(base, corpus, results, (folder / "config.json").exists()))
 
 
 def _public_name(source: str) -> str:
@@ -88,14 +98,15 @@ def _public_name(source: str) -> str:
     return path.resolve().name if path.exists() else source
 
 
-def _model_card(base: str, corpus: str, results: Results) -> str:
+def _model_card(base: str, corpus: str, results: Results, is_plain: bool) -> str:
     # A group of a few speakers may be a person's name or trait, and a card is for passing on.
     groups = {
         name: {**column, "levels": [g for g in column["levels"] if not g["too_small"]]}
         for name, column in results["groups"].items()
     }
     results = {**results, "groups": groups}
-    *folds, last = results["training"]
+    *folds, last = [run for run in results["training"] if run["system"] == results["training"][-1]["system"]]
+    library = "transformers" if is_plain else "manyvoices"
     origin = (
         f"It was trained on all speakers, for the median of {len(folds)} folds' best steps ({last['chosen_step']}). "
         "The scores are those of the folds' models on their held-out clips: this model itself has no test set."
@@ -103,7 +114,7 @@ def _model_card(base: str, corpus: str, results: Results) -> str:
         else f"It is the checkpoint of step {last['chosen_step']}, and the scores are its own on the test split."
     )
     return "\n\n".join([
-        "---\nlibrary_name: transformers\npipeline_tag: automatic-speech-recognition\n---",
+        f"---\nlibrary_name: {library}\npipeline_tag: automatic-speech-recognition\n---",
         f"# {formats.markdown(base)}, fine-tuned on {formats.markdown(corpus)}",
         f"Made with ManyVoices. {origin} The licences of the base model and of the corpus apply to it.",
         formats.as_markdown(results, tables.main_tables(results)) + "\n",

@@ -17,6 +17,9 @@ from speechbrain_ext.text.normalizers import normalizers_for
 
 def load_settings(yaml: str, **overrides: Any) -> dict[str, Any]:
     hparams = load_hparams(yaml, overrides)
+    if not (hparams["max_steps"] or hparams["epochs"]):
+        raise InputError("Training needs an end. Pass --max_steps or --epochs.")
+    hparams["language"] = ",".join(as_list(hparams["language"]))
     english = is_english(hparams["language"])
     chosen = {
         "folds": None,
@@ -25,7 +28,7 @@ def load_settings(yaml: str, **overrides: Any) -> dict[str, Any]:
     }
     hparams |= {key: value for key, value in chosen.items() if hparams[key] == AUTO}
     hparams["normalizers"] = as_list(hparams["normalizers"])
-    hparams["other_models"] = {_system_name(model): model for model in as_list(hparams["other_models"])}
+    hparams["other_models"] = system_names(hparams.get("other_models"))
     hparams["max_grad_norm"] = hparams["max_grad_norm"] or 1e30  # at 0, SpeechBrain would clip to nothing
     return with_hardware(hparams)
 
@@ -41,8 +44,16 @@ def scoring_options(hparams: dict[str, Any]) -> ScoringOptions:
     )
 
 
+def system_names(models: Any) -> dict[str, str]:
+    """Each model under the name that its column gets."""
+    named = {_system_name(model): model for model in as_list(models)}
+    if len(named) < len(set(as_list(models))):
+        raise InputError(f"Two of {', '.join(as_list(models))} end in the same two names. Rename one of the folders.")
+    return named
+
+
 def _system_name(model: str) -> str:
     name = re.sub(r"[^\w.-]+", "_", "/".join(Path(model).parts[-2:])).strip("_")
     if name in (BEFORE, AFTER):
-        raise InputError(f"'{name}' names one of the run's own systems. Give other_models a longer path to it.")
+        raise InputError(f"'{name}' names one of the run's own systems. Give a longer path to it.")
     return name

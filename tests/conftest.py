@@ -63,6 +63,47 @@ def random_whisper(tmp_path_factory):
     return small_random_whisper("openai/whisper-tiny", tmp_path_factory.mktemp("random_whisper"))
 
 
+def small_random_encoder(family, folder, **settings):
+    """HuBERT or one of its relatives, with the real strides."""
+    import torch
+    import transformers
+
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes |= {"conv_dim": [16] * 7, "num_conv_pos_embeddings": 16, "num_conv_pos_embedding_groups": 2}
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(family, **sizes, **settings)
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    transformers.Wav2Vec2FeatureExtractor().save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def random_hubert(tmp_path_factory):
+    return small_random_encoder("hubert", tmp_path_factory.mktemp("random_hubert"))
+
+
+def recipe_yaml(brain_class, name, **options):
+    from speechbrain_ext.hparams import parse_command_line
+
+    folder = Path(sys.modules[brain_class.__module__].__file__).parent
+    return parse_command_line([name, *(f"--{key}={value}" for key, value in options.items())], folder)
+
+
+def make_brain(brain_class, clips, name, **options):
+    """The variant that the recipe saves."""
+    from speechbrain_ext.settings import load_settings
+
+    yaml = recipe_yaml(brain_class, name, **options)
+    *_, overrides = brain_class.variants(load_settings(yaml)).values()
+    return brain_class(load_settings(yaml, **overrides), clips)
+
+
+def run_experiment(brain_class, name, **options):
+    from speechbrain_ext.experiment import Experiment
+
+    return Experiment(brain_class, recipe_yaml(brain_class, name, **options)).run()
+
+
 @pytest.fixture(scope="session")
 def demo_clips():
     return read_corpus("synthetic_demo").clips

@@ -157,7 +157,7 @@ def test_useless_text_is_refused(sentences, message):
 )
 def test_bad_options_are_named(option):
     with pytest.raises(InputError, match=str(*option.values())):
-        check_options(SearchOptions(**option))
+        check_options(SearchOptions(**option), LABELS)
 
 
 def test_tuning_strengthens_a_model_that_helps_and_silences_one_that_harms():
@@ -253,4 +253,4 @@ def test_a_local_rescorer_is_copied_and_bad_ones_are_refused(rescored, tmp_path)
     transformers.BertConfig(architectures=["BertForMaskedLM"]).save_pretrained(tmp_path / "masked")
     for name, message in [("a", "safetensors"), ("masked", "not a causal"), ("absent", "Could not load")]:
         with pytest.raises(InputError, match=message):
-            check_options(SearchOptions(rescorer=str(tmp_path / name)))
+            check_options(SearchOptions(rescorer=str(tmp_path / name)), LABELS)

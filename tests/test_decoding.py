@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from speechbrain_ext.batching import read_batch
 from speechbrain_ext.decoding.loops import final_repeat, without_loop
 from speechbrain_ext.decoding.pauses import cut_at_pauses
-from speechbrain_ext.decoding.whisper import WhisperTranscriber
+from speechbrain_ext.decoding.transcriber import Transcriber
 from speechbrain_ext.models.whisper.loading import load_whisper
 from speechbrain_ext.scoring import wer
 
@@ -27,13 +27,13 @@ def test_exact_mode_equals_generate(waves, beams, limit):
     tokens = whisper.model.generate(**features, language="en", num_beams=beams, max_new_tokens=limit)
     expected = [text.strip() for text in whisper.processor.batch_decode(tokens, skip_special_tokens=True)]
     assert all(expected)
-    assert WhisperTranscriber(beams, loop_guard=False, max_new_tokens=limit)(whisper, waves) == expected
+    assert Transcriber(beams, loop_guard=False, max_new_tokens=limit)(whisper, waves) == expected
 
 
 @pytest.mark.parametrize("beams", [1, 3])
 def test_a_transcript_does_not_depend_on_its_batch(tiny, waves, beams):
     batch = [waves[0] * 0.001, *waves[1:], waves[0] * 30]
-    transcribe = WhisperTranscriber(beams)
+    transcribe = Transcriber(beams)
     alone = [transcribe(tiny, [wave])[0] for wave in batch]
     assert transcribe(tiny, batch) == alone
     assert transcribe(tiny, batch[::-1]) == alone[::-1]
@@ -44,8 +44,8 @@ def test_a_clip_over_30_seconds_is_decoded_whole(tiny, demo_clips):
     long = torch.cat([torch.cat([wave, torch.zeros(SECOND // 3)]) for wave in batch.waves])
     assert len(long) > 45 * SECOND
     reference = " ".join(clip.text for clip in batch.clips)
-    (whole,) = WhisperTranscriber()(tiny, [long])
-    assert wer(reference, whole) < wer(reference, " ".join(WhisperTranscriber()(tiny, batch.waves))) + 10
+    (whole,) = Transcriber()(tiny, [long])
+    assert wer(reference, whole) < wer(reference, " ".join(Transcriber()(tiny, batch.waves))) + 10
     assert len(whole.split()) > 0.9 * len(reference.split())
 
 
@@ -101,18 +101,18 @@ def scripted(random_whisper):
     ],
 )
 def test_loops_are_broken_and_real_repeats_stay(scripted, beams, written, expected):
-    assert scripted(lambda seconds: written, 3, WhisperTranscriber(beams)) == expected
+    assert scripted(lambda seconds: written, 3, Transcriber(beams)) == expected
 
 
 def test_without_the_guard_a_loop_runs_to_the_limit(scripted):
-    unguarded = WhisperTranscriber(loop_guard=False, max_new_tokens=128)
+    unguarded = Transcriber(loop_guard=False, max_new_tokens=128)
     assert scripted(lambda seconds: " no" * 500, 20, unguarded).split() == ["no"] * 128
     assert scripted(lambda seconds: " no" * 500, 5, replace(unguarded, loop_guard=True)) == "no"
 
 
 @pytest.mark.parametrize("stuck", [" no" * 500, " ".join(map(str, range(500)))], ids=["loop", "too many tokens"])
 def test_a_long_window_that_does_not_end_is_decoded_again_in_halves(scripted, stuck):
-    assert scripted(lambda seconds: stuck if seconds == 20 else " half", 20, WhisperTranscriber()) == "half half"
+    assert scripted(lambda seconds: stuck if seconds == 20 else " half", 20, Transcriber()) == "half half"
 
 
 @given(st.lists(st.integers(0, 2), max_size=20))

@@ -106,7 +106,7 @@ def test_early_stopping_keeps_the_best_weights(random_whisper, demo_clips):
         demo_clips,
     )
     scores, weights = iter([50.0, 0.0, 45.0, 0.0, 1.0]), []
-    brain._validate = lambda: next(scores)
+    brain.validate = lambda: {"valid_wer": next(scores)}
     brain.on_check = lambda check: weights.append(brain.trained_weights[0].clone())
     history = brain.train(demo_clips, demo_clips[:1])
     assert [check.step for check in history.checks] == [2, 4, 6, 8] and history.best.step == 4

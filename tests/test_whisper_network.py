@@ -112,7 +112,7 @@ def test_a_wave_over_30_seconds_is_never_trimmed(random_whisper):
     ],
 )
 def test_one_prefix_serves_training_our_decoding_and_stock_decoding(tmp_path, waves, source, language, expected):
-    from speechbrain_ext.decoding.whisper import WhisperTranscriber
+    from speechbrain_ext.decoding.transcriber import Transcriber
 
     whisper = load_whisper(small_random_whisper(source, tmp_path / "base"))
     tokenizer, prefix = whisper.processor.tokenizer, whisper.vocabulary.prefix(language)
@@ -132,7 +132,7 @@ def test_one_prefix_serves_training_our_decoding_and_stock_decoding(tmp_path, wa
         return decoder
 
     whisper.start_decoding = spy
-    WhisperTranscriber(max_new_tokens=2)(whisper, waves[:1], language)
+    Transcriber(max_new_tokens=2)(whisper, waves[:1], language)
     assert read[0] == [prefix]
 
     whisper.save(tmp_path / "saved", language)

@@ -36,7 +36,9 @@ PARENTS = ("", "parquet-data", "data")
 def read_fleurs_hub(reading: Reading, option: str) -> list[Clip]:
     return [
         _in_language(clip, language)
-        for language in _chosen(reading.options.subset or DEFAULT_LANGUAGE, LANGUAGES, "FLEURS")
+        for language in _chosen(
+            reading.options.subset or reading.options.language or DEFAULT_LANGUAGE, LANGUAGES, "FLEURS"
+        )
         for clip in read_hub(HubCorpus(HUB_NAME, language, describe=_describe), reading, option)
     ]
 
@@ -52,7 +54,8 @@ def language_folders(folder: Path) -> dict[str, Path]:
 
 
 def read_fleurs_folder(folder: Path, languages: dict[str, Path], reading: Reading) -> list[Clip]:
-    subset, clips = reading.options.subset, []
+    options, clips = reading.options, []
+    subset = options.subset or (options.language if len(languages) > 1 else None)
     for language in _chosen(subset, languages, str(folder)) if subset else languages:
         if files := _tsv_files(languages[language]):
             read = [clip for file in files for clip in _read_tsv(file, reading)]

@@ -56,11 +56,11 @@ class SearchOptions:
     """How many hypotheses the rescorer chooses from."""
 
 
-def check_options(options: SearchOptions) -> None:
+def check_options(options: SearchOptions, labels: Sequence[str]) -> None:
     """Fail now on what would fail after training."""
     _check_values(options)
     if options.language_model not in (None, "auto"):
-        read_word_model(Path(options.language_model).expanduser())
+        CTCDecoder.build(labels, options, [])
     if options.rescorer:
         _load_rescorer(options.rescorer)
 

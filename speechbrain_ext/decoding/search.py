@@ -7,6 +7,8 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from speechbrain_ext.decoding.spans import SpanGrammar
+
 
 class Stepper(Protocol):
     """A decoder with a key-value cache, which starts with one row for each clip."""
@@ -24,9 +26,13 @@ class Rules:
     never_first: list[int]
     must_stop: Callable[[int, list[int]], bool]
     """Given a clip's index and its tokens so far. It must come true in the end, as a limit on length does."""
+    grammar: SpanGrammar | None = None
 
-    def forbid(self, scores: Tensor, first: bool) -> Tensor:
-        scores[:, self.never + self.never_first if first else self.never] = -torch.inf
+    def forbid(self, scores: Tensor, rows: list[list[int]]) -> Tensor:
+        """`rows` are the tokens so far."""
+        if self.grammar:
+            self.grammar.restrict(scores, rows)
+        scores[:, self.never if rows[0] else self.never + self.never_first] = -torch.inf
         return scores
 
     def finished(self, clip: int, tokens: list[int]) -> bool:
@@ -39,7 +45,7 @@ def greedy_search(decoder: Stepper, clips: int, rules: Rules) -> list[list[int]]
     active = list(range(clips))
     while active:
         scores = decoder.step([results[clip][-1:] or rules.prefix for clip in active])
-        best = rules.forbid(scores, first=not results[active[0]]).max(dim=-1).indices.tolist()
+        best = rules.forbid(scores, [results[clip] for clip in active]).max(dim=-1).indices.tolist()
         for clip, token in zip(active, best, strict=True):
             results[clip].append(token)
         rows = [row for row, clip in enumerate(active) if not rules.finished(clip, results[clip])]
@@ -98,9 +104,9 @@ def beam_search(decoder: Stepper, clips: int, rules: Rules, width: int) -> list[
     """Each clip's hypotheses by mean log-probability, the best first, with the end token if it came."""
     beams = active = [_Beam(clip, width, rules) for clip in range(clips)]
     while active:
-        inputs = [hypothesis.tokens[-1:] or rules.prefix for beam in active for hypothesis in beam.running]
-        scores = decoder.step(inputs).float().log_softmax(-1)
-        best = rules.forbid(scores, first=not active[0].running[0].tokens).topk(2 * width)
+        rows = [hypothesis.tokens for beam in active for hypothesis in beam.running]
+        scores = decoder.step([row[-1:] or rules.prefix for row in rows]).float().log_softmax(-1)
+        best = rules.forbid(scores, rows).topk(2 * width)
         values, tokens = best.values.tolist(), best.indices.tolist()
         for index, beam in enumerate(active):
             beam.advance(index * len(beam.running), values, tokens)

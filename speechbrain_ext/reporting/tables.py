@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from speechbrain_ext.reporting.wording import MEASURE_NAMES, figure, probability, sample
+from speechbrain_ext.scoring.accents import PREDICTED
 from speechbrain_ext.scoring.comparisons import TOO_SMALL
 from speechbrain_ext.scoring.results import Results
 from speechbrain_ext.scoring.switching import AT_SWITCHES
@@ -30,8 +31,10 @@ def main_tables(results: Results) -> list[Grid]:
             rates_table(results),
             comparisons_table(results),
             *switching_tables(results),
+            *accent_tables(results),
             *groups,
             *regression_tables(results),
+            *further_tables(results),
         ]
     )
 
@@ -159,6 +162,24 @@ def _word_list_table(switching: dict[str, Any]) -> Grid:
         for entry in switching["comparisons"]
     ]
     return Grid("Change in F1 against the word list", ["System", "F1 of", "Points", "Verdict"], rows, labels=2)
+
+
+def accent_tables(results: Results) -> list[Grid]:
+    grids = []
+    for column, entry in results.get("accents", {}).items():
+        confusions, model = entry["confusions"], column.removeprefix(PREDICTED).replace("_", ", ", 1)
+        heard = sorted({*confusions, *(name for row in confusions.values() for name in row)})
+        rows = [[true, *(str(row.get(name, 0)) for name in heard)] for true, row in confusions.items()]
+        note = (
+            f"Accuracy {figure(entry['accuracy'], entry['ci'])}, balanced {figure(entry['balanced'])}; "
+            f"the majority class gets {figure(entry['majority'])}, and chance {figure(entry['chance'])}."
+        )
+        grids.append(Grid(f"Clips by true and predicted accent{model}", ["True", *heard], rows, notes=(note,)))
+    return grids
+
+
+def further_tables(results: Results) -> list[Grid]:
+    return [rates_table(test, f"Further test, {name}") for name, test in results.get("tests", {}).items()]
 
 
 def regression_tables(results: Results) -> list[Grid]:

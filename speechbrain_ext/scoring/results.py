@@ -12,6 +12,7 @@ import numpy as np
 
 from data_prep.errors import InputError
 from data_prep.tags import Parsed
+from speechbrain_ext.scoring.accents import score_accents
 from speechbrain_ext.scoring.bootstrap import MAX_DRAWS, METHODS, MIN_UNITS, SIGNIFICANCE, Bootstrap, Estimate, encode
 from speechbrain_ext.scoring.comparisons import compare, judge
 from speechbrain_ext.scoring.counts import TOKENIZERS, Counts, count_errors, has_unspaced_script
@@ -127,6 +128,8 @@ def _score(predictions: Predictions, options: ScoringOptions, clip_of: np.ndarra
     if options.features:
         references, hypotheses = normalized(predictions, "strict")
         results["features"] = {f.name: score_feature(f, references, hypotheses, bootstrap) for f in options.features}
+    if accents := score_accents(predictions, bootstrap):
+        results["accents"] = accents
     return _with_languages(scored, tagging, options, bootstrap) if tagging else scored
 
 

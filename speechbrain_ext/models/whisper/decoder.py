@@ -4,20 +4,32 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding, linear, scaled_dot_product_attention
+from torch.nn.functional import embedding, layer_norm, linear, scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
 from speechbrain_ext.models.whisper.attention import attend, merge_heads, split_heads
 from speechbrain_ext.models.whisper.encoder import Encoding, feed_forward, lowered
 
 
-class DecoderPass:
-    """The decoder at work on one batch. Each clip has the same number of rows (beams), side by side."""
+def layer_norms(decoder: Any) -> list[Any]:
+    """Each layer's three, in the order of their use."""
+    names = "self_attn_layer_norm", "encoder_attn_layer_norm", "final_layer_norm"
+    return [getattr(layer, name) for layer in decoder.layers for name in names]
 
-    def __init__(self, model: Any, encoding: Encoding, recompute: bool = False) -> None:
+
+class DecoderPass:
+    """The decoder at work on one batch. Each clip has the same number of rows (beams), side by side.
+
+    `modulation` is [clip, norm, scale or shift, width], in place of the `layer_norms`' own.
+    """
+
+    def __init__(
+        self, model: Any, encoding: Encoding, recompute: bool = False, modulation: Tensor | None = None
+    ) -> None:
         self.decoder = model.model.decoder
         self.encoding = encoding
         self.recompute = recompute
+        self.norms, self.modulation = layer_norms(self.decoder), modulation
         self.output_weight = lowered(model.proj_out.weight)
         self.tied = model.proj_out.weight is self.decoder.embed_tokens.weight
         self.cross_weights = [
@@ -54,13 +66,21 @@ class DecoderPass:
             self.encoding = Encoding(self.encoding.states[clips], self.encoding.bias[clips])
         index = torch.tensor(rows, device=self.output_weight.device)
         self.cache = [None if past is None else past.index_select(1, index) for past in self.cache]
+        self.modulation = None if self.modulation is None else self.modulation[index]
+
+    def _norm(self, number: int, states: Tensor) -> Tensor:
+        norm = self.norms[number]
+        if self.modulation is None:
+            return norm(states)
+        scale, shift = self.modulation[:, number, :, None].unbind(1)
+        return torch.addcmul(shift, scale, layer_norm(states, norm.normalized_shape, eps=norm.eps))
 
     def _layer(self, index: int, states: Tensor, past: Tensor | None) -> tuple[Tensor, Tensor]:
         layer = self.decoder.layers[index]
-        attended, keys_values = _attend_to_text(layer.self_attn, layer.self_attn_layer_norm(states), past)
+        attended, keys_values = _attend_to_text(layer.self_attn, self._norm(3 * index, states), past)
         states = states + attended
-        states = states + self._attend_to_audio(index, layer.encoder_attn, layer.encoder_attn_layer_norm(states))
-        return states + feed_forward(layer, states), keys_values
+        states = states + self._attend_to_audio(index, layer.encoder_attn, self._norm(3 * index + 1, states))
+        return states + feed_forward(layer, self._norm(3 * index + 2, states)), keys_values
 
     def _attend_to_audio(self, index: int, attention: Any, states: Tensor) -> Tensor:
         """Cross-attention, with the key and value projections moved from the many positions to the few tokens.

@@ -29,18 +29,30 @@ def frames_needed(samples: int, total: int) -> int:
     return 2 * min(total, round_up(speech_positions(samples) + CONVOLUTION_REACH, 32))
 
 
-def encode(encoder: Any, mel: Tensor, plans: list[tuple[Tensor, Tensor]], recompute: bool) -> Encoding:
-    """Run a `transformers` encoder on each clip's planned positions and their counts."""
+def encode(
+    encoder: Any,
+    mel: Tensor,
+    plans: list[tuple[Tensor, Tensor]],
+    recompute: bool,
+    layers: list[list[Tensor]] | None = None,
+) -> Encoding:
+    """Run a `transformers` encoder on each clip's planned positions and their counts.
+
+    `layers` is filled with each clip's states at the input and after each layer.
+    """
     positions, counts = (torch.cat(parts).to(mel.device) for parts in zip(*plans, strict=True))
     packing = Packing([len(kept) for kept, _ in plans], counts.log())
     states = fill_up(_embed(encoder, mel, positions, packing), 128)
     if states.is_cpu:  # where moving memory costs as much as the products do
         states = lowered(states)
+    record = (lambda states: None) if layers is None else lambda states: layers.append(packing.split(states))
+    record(states)
     for layer in encoder.layers:
         if recompute:
             states = checkpoint(_layer, layer, states, packing, use_reentrant=False)
         else:
             states = _layer(layer, states, packing)
+        record(states)
     return Encoding(packing.pad(lowered(encoder.layer_norm(states))), packing.padded_bias)
 
 
@@ -59,11 +71,11 @@ def _layer(layer: Any, states: Tensor, packing: Packing) -> Tensor:
     normed = lowered(layer.self_attn_layer_norm(states))
     query, key, value = attention.q_proj(normed), attention.k_proj(normed), attention.v_proj(normed)
     states = states + attention.out_proj(attend_within_clips(query, key, value, attention.num_heads, packing))
-    return states + feed_forward(layer, states)
+    return states + feed_forward(layer, layer.final_layer_norm(states))
 
 
-def feed_forward(layer: Any, states: Tensor) -> Tensor:
-    return layer.fc2(layer.activation_fn(layer.fc1(layer.final_layer_norm(states))))
+def feed_forward(layer: Any, normed: Tensor) -> Tensor:
+    return layer.fc2(layer.activation_fn(layer.fc1(normed)))
 
 
 def lowered(tensor: Tensor) -> Tensor:

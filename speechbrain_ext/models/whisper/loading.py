@@ -7,6 +7,8 @@ import torch
 from transformers import AutoConfig, WhisperForConditionalGeneration, WhisperProcessor
 
 from data_prep.errors import InputError
+from speechbrain_ext.models.hub import loading
+from speechbrain_ext.models.lora import add_lora
 from speechbrain_ext.models.whisper.folding import Folding
 from speechbrain_ext.models.whisper.network import Whisper
 
@@ -20,23 +22,14 @@ def load_whisper(
     lora_rank: int = 0,
     time_masking: float = 0.0,
     gradient_checkpointing: bool = False,
+    revision: str | None = None,
 ) -> Whisper:
     """`source` is a name on the Hugging Face Hub or a folder."""
-    try:
+    with loading(source, "--base_model"):
         processor = _processor(source)
-        model: Any = WhisperForConditionalGeneration.from_pretrained(source, dtype=torch.float32)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Could not load the model '{source}'. Check the name and the connection, "
-            "or pass a folder that holds a Whisper model as --base_model."
-        ) from error
+        model: Any = WhisperForConditionalGeneration.from_pretrained(source, revision=revision, dtype=torch.float32)
     if lora_rank:
-        from peft import LoraConfig, get_peft_model  # slow to import, and few runs need it
-
-        lora = LoraConfig(r=lora_rank, lora_alpha=2 * lora_rank, target_modules=LORA_LAYERS)
-        model = get_peft_model(model, lora).get_base_model()
-    # Whisper's audio positions are fixed sinusoids, and loading does not always leave them frozen.
-    model.model.encoder.embed_positions.requires_grad_(False)
+        model = add_lora(model, lora_rank, LORA_LAYERS)
     if not train_decoder:
         model.model.decoder.requires_grad_(False)
     return Whisper(model, processor, Folding() if fold_padding else None, time_masking, gradient_checkpointing).eval()

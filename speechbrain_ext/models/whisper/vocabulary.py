@@ -5,6 +5,7 @@ from typing import Any
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from data_prep.errors import InputError
+from speechbrain_ext.decoding.spans import SpanGrammar
 from speechbrain_ext.text.languages import language_key
 
 MULTILINGUAL_VOCABULARY = 51865
@@ -12,18 +13,31 @@ STAND_IN_LANGUAGE = "en"
 
 
 class Vocabulary:
-    def __init__(self, tokenizer: Any, config: Any) -> None:
+    def __init__(self, tokenizer: Any, model: Any) -> None:
         self.tokenizer = tokenizer
         self.ids: dict[str, int] = tokenizer.get_added_vocab()
         self.end = self.ids["<|endoftext|>"]
-        self.multilingual = config.vocab_size >= MULTILINGUAL_VOCABULARY
+        self.multilingual = model.config.vocab_size >= MULTILINGUAL_VOCABULARY
+        self.generation = model.generation_config
+        self.grammar = SpanGrammar.of({token.strip(): id for token, id in self.ids.items()}, self.end)
+
+    @property
+    def never(self) -> list[int]:
+        return list(self.generation.suppress_tokens or [])
+
+    @property
+    def never_first(self) -> list[int]:
+        return list(self.generation.begin_suppress_tokens or [])
+
+    def has_token_for(self, language: str) -> bool:
+        return f"<|{_code(language)}|>" in self.ids
 
     def language_code(self, language: str) -> str:
         """Whisper's code for a language's name or code, or the stand-in's where it has no token."""
         code = _code(language)
         if not self.multilingual and code != "en":
             raise InputError(f"This model knows English only. For '{language}', pass a multilingual --base_model.")
-        return code if f"<|{code}|>" in self.ids else STAND_IN_LANGUAGE
+        return code if self.has_token_for(code) else STAND_IN_LANGUAGE
 
     def caveats(self, language: str) -> list[str]:
         if self.language_code(language) == _code(language):

@@ -1,0 +1,121 @@
+"""Time both stages of accent conditioning against the reference's loop in plain `transformers`, and its decoding.
+
+Ours runs the published schedule whole: two epochs of each stage, in batches of 32. The peer pads every clip to 30 s,
+so its steps cost the same whatever the clips: the best of a few is multiplied by the number of steps.
+"""
+
+import argparse
+import random
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+from benchmarks.commands import result_of
+from data_prep.audio import SAMPLE_RATE, read_audio
+from data_prep.clips import Clip
+from data_prep.corpus import read_corpus
+from speechbrain_ext.progress import quiet_libraries
+
+BATCH_SIZE, EPOCHS, PEER_STEPS = 32, 2, 2
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def time_ours(model: str, clips: list[Clip], column: str) -> tuple[float, float, float]:
+    """Training; then decoding with the predicted accent, and with plain Whisper."""
+    import torch
+
+    from benchmarks.recipe import recipe_brain
+    from recipes.EnglishAccents.whisper_adaln.train import AdaLNBrain
+    from speechbrain_ext.batching import by_length, read_batch
+    from speechbrain_ext.decoding.transcriber import Transcriber
+    from speechbrain_ext.hardware import tune_cpu_memory
+
+    tune_cpu_memory()
+    quiet_libraries()
+    with tempfile.TemporaryDirectory() as folder:
+        options = "--base_model", model, "--accent_column", column, "--device", "cpu", "--output_folder", folder
+        brain = recipe_brain(AdaLNBrain, clips, "small_en", *options)
+        training = seconds_of(lambda: brain.train(brain.corpus))
+    torch.nn.init.zeros_(brain.model.eval().modulator.weight)  # so that both write the same tokens
+    times = [
+        (
+            seconds_of(lambda w=waves: brain.model.transcribe(w)),
+            seconds_of(lambda w=waves: Transcriber()(brain.whisper, w)),
+        )  # type: ignore[misc]
+        for waves in (read_batch(batch).waves for batch in by_length(clips[:160], BATCH_SIZE))
+    ]
+    return training, sum(own for own, _ in times), sum(plain for _, plain in times)
+
+
+def time_transformers(model_name: str, clips: list[Clip], precision: str) -> float:
+    """The seconds of one step of each stage, added up."""
+    import torch
+    import transformers
+
+    from speechbrain_ext.models.accent.classifier import AccentClassifier
+    from speechbrain_ext.models.accent.modulator import Modulator
+    from speechbrain_ext.models.whisper.decoder import layer_norms
+
+    quiet_libraries()
+    processor = transformers.WhisperProcessor.from_pretrained(model_name)
+    model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(model_name).requires_grad_(False)
+    classifier = AccentClassifier(model.config.encoder_layers + 1, model.config.d_model, 2)
+    modulator, accents = Modulator(model.model.decoder, 2), torch.arange(BATCH_SIZE) % 2
+    optimizer = torch.optim.AdamW([*classifier.parameters(), *modulator.parameters()], fused=True)
+    modulation: list[torch.Tensor] = []
+    for number, norm in enumerate(layer_norms(model.model.decoder)):
+        norm.weight, norm.bias = None, None
+        norm.register_forward_hook(lambda _, __, h, n=number: h * modulation[n][:, :1] + modulation[n][:, 1:])
+
+    def classify(features: torch.Tensor, batch: list[Clip]) -> torch.Tensor:
+        layers = torch.stack(model.model.encoder(features, output_hidden_states=True).hidden_states, dim=2)
+        return torch.nn.functional.cross_entropy(classifier(list(layers)), accents)
+
+    def transcribe(features: torch.Tensor, batch: list[Clip]) -> torch.Tensor:
+        modulation[:] = modulator(torch.nn.functional.one_hot(accents)).unbind(1)
+        tokens = processor.tokenizer([clip.text.capitalize() for clip in batch], padding=True, return_tensors="pt")
+        labels = tokens.input_ids.masked_fill(tokens.attention_mask == 0, -100)[:, 1:].contiguous()
+        return model(features, labels=labels, use_cache=False).loss
+
+    def step(loss_of: Callable[..., torch.Tensor]) -> None:
+        batch = random.sample(clips, BATCH_SIZE)
+        features = processor.feature_extractor(
+            list(map(read_audio, batch)), sampling_rate=SAMPLE_RATE, return_tensors="pt"
+        )
+        with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bf16"):
+            loss = loss_of(features.input_features, batch)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return sum(min(seconds_of(lambda: step(stage)) for _ in range(PEER_STEPS)) for stage in (classify, transcribe))  # noqa: B023
+
+
+def main() -> None:
+    from speechbrain_ext.hardware import choose_precision
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus")
+    parser.add_argument("--accent_column", default="accent")
+    parser.add_argument("--model", default="openai/whisper-tiny.en")
+    parser.add_argument("--batches", type=int, default=20, help="in an epoch")
+    options = parser.parse_args()
+    clips = [clip for clip in read_corpus(options.corpus).clips if clip.duration <= 30]
+    clips = random.Random(0).sample(clips, BATCH_SIZE * options.batches)
+    training, decoding, plain = result_of(time_ours, options.model, clips, options.accent_column)
+    peer = (
+        EPOCHS * options.batches * result_of(time_transformers, options.model, clips, choose_precision("auto", "cpu"))
+    )
+    print(f"| Work | Ours (s) | Peer | Its time (s) | Times ours |\n{'| --- ' * 5}|")
+    print(f"| Both stages | {training:.1f} | transformers, extrapolated | {peer:.1f} | {peer / training:.1f} |")
+    print(f"| Decoding | {decoding:.1f} | our plain Whisper | {plain:.1f} | {plain / decoding:.2f} |")
+
+
+if __name__ == "__main__":
+    main()

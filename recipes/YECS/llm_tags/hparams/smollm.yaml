@@ -1,0 +1,57 @@
+# Whisper's encoder, a projector and SmolLM2 with LoRA. Any key can be overridden: --key value.
+extends: defaults.yaml
+output_folder: results/YECS/llm_tags/smollm
+
+corpus: ./YECS                  # the folder that you downloaded, or any corpus with language tags
+tags_column: null
+systems: plain,tagged           # either can be run alone
+seeds: 1                        # more repeats both, with the next seeds
+normalizers: [tone_aware, tone_insensitive]
+features: null
+patience: 1000                  # so that both train for the same steps
+language: auto
+
+# Model
+base_model: openai/whisper-base # the encoder: any HuBERT, wav2vec2, WavLM, MMS or Whisper checkpoint
+llm: HuggingFaceTB/SmolLM2-135M-Instruct  # any causal language model
+lora_rank: 16
+stack: 5                        # encoder frames in one position of the language model
+freeze: encoder                 # nothing, feature_extractor or encoder
+cache_gb: 20.0                  # disk for the frozen part's output; past it, that is computed again
+
+# Training
+epochs: 10
+batch_size: 8
+lr: 1.0e-3                      # of the projector and the adapters
+lr_encoder: 1.0e-4
+warmup_steps: 30
+head_steps: 200                 # before an encoder that is not frozen starts to learn
+speeds: [100]
+targets: !name:speechbrain_ext.text.targets.as_whisper_writes
+
+# Decoding
+beam_size: 1
+max_new_tokens: null            # null cuts no transcript short
+
+encoder: !name:speechbrain_ext.models.speech.loading.load_encoder
+  source: !ref <base_model>
+  freeze: !ref <freeze>
+  gradient_checkpointing: !ref <gradient_checkpointing>
+
+text_model: !name:speechbrain_ext.models.speech_llm.load_llm
+  source: !ref <llm>
+  lora_rank: !ref <lora_rank>
+  gradient_checkpointing: !ref <gradient_checkpointing>
+
+opt_class: !name:torch.optim.AdamW
+  lr: !ref <lr>
+  fused: true
+
+encoder_opt_class: !name:torch.optim.AdamW
+  lr: !ref <lr_encoder>
+  fused: true
+
+transcriber: !new:speechbrain_ext.decoding.transcriber.Transcriber
+  beam_size: !ref <beam_size>
+  max_new_tokens: !ref <max_new_tokens>
+  batch_size: !ref <eval_batch_size>

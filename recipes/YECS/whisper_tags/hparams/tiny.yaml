@@ -1,0 +1,18 @@
+# whisper-tiny with language tags, for a CPU. Any key can be overridden: --key value.
+extends: ../../../CORAAL/whisper/hparams/tiny.yaml
+output_folder: results/YECS/whisper_tags/tiny
+
+corpus: ./YECS                  # the folder that you downloaded, or any corpus with language tags
+tags_column: null
+systems: plain,tagged           # either can be run alone
+seeds: 1                        # more repeats both, with the next seeds
+normalizers: [tone_aware, tone_insensitive]
+features: null
+patience: 1000                  # so that both train for the same steps
+language: auto                  # the most frequent of the corpus's languages that Whisper has a token for
+regression_corpus: null
+
+lr: 1.0e-4
+epochs: 5
+max_steps: null
+valid_every: null

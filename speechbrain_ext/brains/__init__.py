@@ -1,0 +1,1 @@
+"""What the recipes of one model family share."""

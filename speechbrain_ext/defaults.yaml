@@ -1,0 +1,43 @@
+# The settings that every recipe has. A recipe's own file extends this one.
+corpus: null                    # a name, or anything that `manyvoices prepare` reads
+test_corpora: []                # further corpora, each scored by the saved model
+regression_corpus: null         # standard English; null skips the check
+regression_clips: 100           # spread over its speakers
+language: en
+seed: 11
+
+# Reading and splitting the corpus, as in `manyvoices prepare`
+audio_column: null
+text_column: null
+speaker_column: null
+id_column: null
+subset: null
+tiers: null
+skip_problems: false
+folds: auto                     # the corpus's own split, or else 5; 1 is a single split
+split_by: auto
+stratify_by: auto
+
+# Training ends at the first of these three that is set
+max_steps: null
+epochs: null
+patience: 3                     # checks without a gain
+valid_every: null               # steps between checks; null is once an epoch
+max_grad_norm: 1.0              # 0 is no clipping
+length_pool: 20                 # batches whose clips are sorted by length together; 1 is no sorting
+
+# Scoring
+normalizers: auto               # [strict, lenient] for English, or else [basic]; the first picks the checkpoint
+equivalents: null               # a file of spellings that count as the same
+features: auto                  # a file of dialect features; auto is African American English, for English
+bootstrap_draws: 10000
+interval: widened               # or percentile, which is too narrow for few speakers
+embed_audio: false              # true puts the report's clips inside it
+
+# Hardware
+device: auto
+precision: auto                 # of training and validation: fp32, bf16 or fp16
+eval_precision: fp32            # half precision lets rounding, and so the batch, change a transcript
+gradient_checkpointing: false
+seconds_per_pass: auto          # audio in one forward pass; less saves memory and gives the same gradient
+eval_batch_size: 32

@@ -1,0 +1,31 @@
+"""A training's validation checks, and which of them is best."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Check:
+    step: int
+    train_loss: float
+    valid_wer: float | None = None
+    valid_loss: float | None = None
+
+
+@dataclass
+class History:
+    checks: list[Check] = field(default_factory=list)
+
+    @property
+    def best(self) -> Check:
+        """The first check with the lowest WER, then loss. Without validation, the last."""
+        if self.checks[-1].valid_wer is None:
+            return self.checks[-1]
+        return min(self.checks, key=lambda check: (check.valid_wer, check.valid_loss or 0.0))
+
+    @property
+    def checks_without_gain(self) -> int:
+        """A falling loss is a gain too: a new model's WER stays near 100 while it learns its first letters."""
+        if not self.checks:
+            return 0
+        lowest_loss = min(self.checks, key=lambda check: check.valid_loss or 0.0)
+        return len(self.checks) - 1 - max(map(self.checks.index, (self.best, lowest_loss)))

@@ -1,0 +1,47 @@
+"""Open any supported checkpoint as a speech encoder."""
+
+import torch
+from transformers import AutoConfig, AutoFeatureExtractor, AutoModel
+
+from data_prep.errors import InputError
+from speechbrain_ext.hardware import choose_device, choose_precision
+from speechbrain_ext.models.hub import loading
+from speechbrain_ext.models.speech.encoder import SpeechEncoder
+from speechbrain_ext.models.speech.wav2vec import Wav2VecEncoder
+from speechbrain_ext.models.speech.whisper import WhisperSpeechEncoder
+
+WAV2VEC_FAMILIES = ("hubert", "wav2vec2", "wavlm")  # MMS is a wav2vec2
+# We mask frames ourselves. Dropout inside the layers would draw more random numbers than the rest of a step costs.
+WAV2VEC_SETTINGS = {
+    "mask_time_prob": 0.0,
+    "mask_feature_prob": 0.0,
+    "attention_dropout": 0.0,
+    "activation_dropout": 0.0,
+}
+
+
+def load_encoder(
+    source: str, freeze: str = "encoder", time_masking: float = 0.0, gradient_checkpointing: bool = False
+) -> SpeechEncoder:
+    """`source` is a name on the Hugging Face Hub or a folder."""
+    with loading(source, "--base_model"):
+        family = AutoConfig.from_pretrained(source, trust_remote_code=False).model_type
+        if family not in (*WAV2VEC_FAMILIES, "whisper"):
+            raise InputError(
+                f"'{source}' is a {family} model. Pass a HuBERT, wav2vec2, WavLM, MMS or Whisper one as --base_model."
+            )
+        extractor = AutoFeatureExtractor.from_pretrained(source, trust_remote_code=False)
+        if family == "whisper":
+            from transformers.models.whisper.modeling_whisper import WhisperEncoder
+
+            model = WhisperEncoder.from_pretrained(
+                source, dtype=torch.float32, key_mapping={r"^(model\.)?encoder\.": ""}
+            )
+        else:
+            # torch's fused CPU attention leaves the bf16 instructions idle.
+            plain = choose_device("auto") == "cpu" and choose_precision("auto", "cpu") == "bf16"
+            model = AutoModel.from_pretrained(
+                source, dtype=torch.float32, attn_implementation="eager" if plain else None, **WAV2VEC_SETTINGS
+            )
+    kind = WhisperSpeechEncoder if family == "whisper" else Wav2VecEncoder
+    return kind(model, extractor, freeze, time_masking, gradient_checkpointing).eval()

@@ -1,0 +1,166 @@
+"""A speech encoder, a projector, and a causal language model that writes the transcript."""
+
+import json
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from data_prep.audio import SAMPLE_RATE
+from data_prep.files import read_json, write_text
+from data_prep.tags import tags_of
+from speechbrain_ext.decoding.spans import SpanGrammar
+from speechbrain_ext.models.hub import loading
+from speechbrain_ext.models.lora import add_lora, merge_lora
+from speechbrain_ext.models.speech.encoder import SpeechEncoder
+from speechbrain_ext.models.speech.loading import load_encoder
+from speechbrain_ext.models.whisper.shapes import fill_up
+
+PROJECTOR_WIDTH = 1024
+MAX_TOKENS = 448
+
+
+class LLMVocabulary:
+    """The tokenizer's own tokens, then ours from the id `size` on: the start of the text, and the tags."""
+
+    def __init__(self, tokenizer: Any, size: int, languages: Sequence[str]) -> None:
+        self.tokenizer, self.size, self.languages = tokenizer, size, list(languages)
+        self.start, self.end = size, tokenizer.eos_token_id
+        self.tags = {tag: id for id, tag in enumerate(tags_of(languages), size + 1)}
+        self.grammar = SpanGrammar.of(self.tags, self.end)
+        self.never = sorted({*tokenizer.all_special_ids, *range(len(tokenizer), size), self.start} - {self.end})
+        self.never_first: list[int] = []
+
+    def prefix(self, language: str) -> list[int]:
+        return [self.start]
+
+    def encode(self, text: str) -> list[int]:
+        tokens = []
+        for part in re.split(f"({'|'.join(map(re.escape, self.tags))})", text) if self.tags else [text]:
+            if part in self.tags:
+                tokens.append(self.tags[part])
+            elif part.strip():
+                tokens += self.tokenizer.encode(f" {part.strip()}", add_special_tokens=False, split_special_tokens=True)
+        return [*tokens, self.end]
+
+    def decode(self, tokens: list[int]) -> str:
+        names = list(self.tags)
+        parts = (
+            " ".join(names[token - self.size - 1] for token in run) if are_tags else self.tokenizer.decode(list(run))
+            for are_tags, run in groupby((token for token in tokens if token != self.end), self.size.__lt__)
+        )
+        return " ".join(" ".join(parts).split())
+
+
+class SpeechLLM(nn.Module):
+    """The language model reads `stack` frames at a time, then our start token, and goes on with the text."""
+
+    max_samples = 30 * SAMPLE_RATE
+
+    def __init__(self, encoder: SpeechEncoder, llm: Any, tokenizer: Any, languages: Sequence[str], stack: int) -> None:
+        super().__init__()
+        self.encoder, self.llm, self.stack = encoder, llm, stack
+        embeddings = llm.get_input_embeddings().weight.detach()
+        size, width = embeddings.shape
+        self.vocabulary = LLMVocabulary(tokenizer, size, languages)
+        room = llm.config.max_position_embeddings - encoder.count_frames(self.max_samples) // stack - 1
+        self.max_tokens: int = min(MAX_TOKENS, room)
+        self.head = nn.ModuleDict({
+            "projector": nn.Sequential(
+                nn.LayerNorm(stack * encoder.width),
+                nn.Linear(stack * encoder.width, PROJECTOR_WIDTH),
+                nn.GELU(),
+                nn.Linear(PROJECTOR_WIDTH, width),
+            ),
+            "read": nn.Embedding(1 + len(self.vocabulary.tags), width),
+            "write": nn.Linear(width, 1 + len(self.vocabulary.tags)),
+        })  # fmt: skip
+        nn.init.normal_(self.head.get_parameter("read.weight"), std=float(embeddings.std()))
+
+    def hear(self, inputs: list[Tensor]) -> list[Tensor]:
+        stacked = [fill_up(clip, self.stack).reshape(-1, self.stack * clip.shape[1]) for clip in self.encoder(inputs)]
+        return list(self.head["projector"](torch.cat(stacked)).float().split([len(clip) for clip in stacked]))
+
+    def embed(self, tokens: list[int]) -> Tensor:
+        ids, size = torch.tensor(tokens, device=self.llm.device), self.vocabulary.size
+        ours = self.head["read"]((ids - size).clamp(min=0))
+        return torch.where((ids >= size)[:, None], ours, self.llm.get_input_embeddings()(ids.clamp(max=size - 1)))
+
+    def logits(self, states: Tensor) -> Tensor:
+        return torch.cat([self.llm.get_output_embeddings()(states), self.head["write"](states)], dim=-1)
+
+    def forward(self, inputs: list[Tensor], targets: list[list[int]]) -> Tensor:
+        """Logits for the target tokens alone, one clip's after another's."""
+        texts = (self.embed([self.vocabulary.start, *target[:-1]]) for target in targets)
+        rows = [torch.cat(parts) for parts in zip(self.hear(inputs), texts, strict=True)]
+        padded = fill_up(pad_sequence(rows, batch_first=True), 8, dim=1)  # causal attention never sees what follows
+        states = self.llm.base_model(inputs_embeds=padded, use_cache=False).last_hidden_state
+        wanted = [clip[: len(row)][-len(target) :] for clip, row, target in zip(states, rows, targets, strict=True)]
+        return self.logits(torch.cat(wanted))
+
+    def start_decoding(self, waves: list[Tensor]) -> "LLMPass":
+        return LLMPass(self, self.hear(self.encoder.frozen_part(waves)))
+
+    def save(self, folder: Path) -> None:
+        """LoRA is merged for good."""
+        merge_lora(self.llm)
+        self.encoder.save(folder / "encoder")
+        self.llm.save_pretrained(folder / "llm")
+        self.vocabulary.tokenizer.save_pretrained(folder / "llm")
+        save_file(self.head.state_dict(), folder / "head.safetensors")
+        write_text(folder / "head.json", json.dumps({"languages": self.vocabulary.languages, "stack": self.stack}))
+
+    @classmethod
+    def load(cls, folder: Path) -> "SpeechLLM":
+        parts = load_encoder(str(folder / "encoder")), *load_llm(str(folder / "llm"))
+        model = cls(*parts, **read_json(folder / "head.json"))
+        model.head.load_state_dict(load_file(folder / "head.safetensors"))
+        return model.eval()
+
+
+class LLMPass:
+    """The language model at work on one batch. Rows are padded on the left, and each counts its own positions."""
+
+    def __init__(self, model: SpeechLLM, heard: list[Tensor]) -> None:
+        self.model, self.cache = model, None
+        self.unread = pad_sequence(heard, batch_first=True, padding_side="left")
+        ones = [torch.ones(len(clip), dtype=torch.long, device=clip.device) for clip in heard]
+        self.mask = pad_sequence(ones, batch_first=True, padding_side="left")
+
+    def step(self, tokens: list[list[int]]) -> Tensor:
+        inputs = self.model.embed([token for (token,) in tokens])[:, None]
+        inputs = torch.cat([self.unread, inputs], dim=1) if self.cache is None else inputs
+        self.mask = nn.functional.pad(self.mask, (0, 1), value=1)
+        positions = (self.mask.cumsum(1) - 1).clamp(min=0)[:, -inputs.shape[1] :]
+        output = self.model.llm.base_model(
+            inputs_embeds=inputs,
+            attention_mask=self.mask,
+            position_ids=positions,
+            cache=self.cache,
+            use_cache=True,
+        )
+        self.cache = output.cache
+        return self.model.logits(output.last_hidden_state[:, -1])
+
+    def keep(self, clips: list[int], rows: list[int]) -> None:
+        assert self.cache is not None
+        self.mask = self.mask[rows]
+        self.cache.reorder_cache(torch.tensor(rows, device=self.mask.device))
+
+
+def load_llm(source: str, lora_rank: int = 0, gradient_checkpointing: bool = False) -> tuple[Any, Any]:
+    """A causal language model, frozen but for its adapters, and its tokenizer."""
+    with loading(source, "--llm"):
+        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+        llm = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32, trust_remote_code=False)
+    llm.requires_grad_(False)
+    if gradient_checkpointing:
+        llm.activation_checkpointing_enable()
+    return add_lora(llm, lora_rank, "all-linear") if lora_rank else llm, tokenizer

@@ -1,0 +1,91 @@
+"""The clips of a run: its corpus in folds, standard English, and further test sets."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from data_prep.clip_tags import has_tags, tagged_text
+from data_prep.clips import Clip
+from data_prep.corpus import read_corpus
+from data_prep.errors import InputError
+from data_prep.reading import ReadOptions, as_list
+from data_prep.splits import Fold, make_folds, own_split_names, sample_across_speakers
+from speechbrain_ext.progress import say
+from speechbrain_ext.scoring.word_list import WordLists, make_word_list
+
+
+class RunData:
+    def __init__(self, hparams: dict[str, Any], labelled: Callable[[dict[str, Any], list[Clip]], list[Clip]]) -> None:
+        self.hparams = hparams
+        say(f"Reading {hparams['corpus']}")
+        corpus = read_corpus(hparams["corpus"], ReadOptions.of(hparams))
+        self.clips, self.left_out, self.notes = labelled(hparams, corpus.clips), list(corpus.left_out), corpus.notes
+        self.untranscribed = corpus.untranscribed
+        self.standard = self._read_standard_english()
+        self.further_tests = self._read_further_tests()
+        self.further_clips = [clip for clips in self.further_tests.values() for clip in clips]
+        if hparams.get("evaluate"):
+            self.folds = [Fold([], [], _test_part(self.clips))]
+        else:
+            self.folds = make_folds(self.clips, *(hparams[key] for key in ("folds", "seed", "stratify_by", "split_by")))
+
+    @property
+    def tested(self) -> list[Clip]:
+        return [clip for number, fold in enumerate(self.folds, 1) for clip in self._in_fold(fold.test, number)]
+
+    @property
+    def standard_by_fold(self) -> list[Clip]:
+        numbers = range(1, len(self.folds) + 1)
+        return [clip for number in numbers for clip in self._in_fold(self.standard, number, f"/fold{number}")]
+
+    @property
+    def word_lists(self) -> WordLists | None:
+        """For a corpus with language tags: the baseline's list, from each fold's training text."""
+        if not all(map(has_tags, self.clips)):
+            return None
+        lists = {str(number): make_word_list(map(tagged_text, fold.train)) for number, fold in enumerate(self.folds, 1)}
+        return lists if len(lists) > 1 else lists["1"]
+
+    def _in_fold(self, clips: list[Clip], number: int, suffix: str = "") -> list[Clip]:
+        if len(self.folds) == 1:
+            return clips
+        return [replace(clip, id=clip.id + suffix, groups={"fold": str(number), **clip.groups}) for clip in clips]
+
+    def _read_standard_english(self) -> list[Clip]:
+        if (source := self.hparams["regression_corpus"]) is None:
+            return []
+        try:
+            clips = self._unheard(source, self._read(source, "--regression_corpus"))
+        except InputError as error:
+            raise InputError(f"{error}\n--regression_corpus null skips the standard-English check.") from error
+        return sample_across_speakers(clips, self.hparams["regression_clips"], self.hparams["seed"])
+
+    def _read_further_tests(self) -> dict[str, list[Clip]]:
+        """By the name that their files get."""
+        tests: dict[str, list[Clip]] = {}
+        for source in as_list(self.hparams["test_corpora"]):
+            path = Path(source).resolve()
+            name = re.sub(r"[^\w-]+", "_", path.parent.name if path.stem.lower() == "metadata" else path.stem)
+            if name.lower() in (*map(str.lower, tests), "regression", "untranscribed"):
+                raise InputError(f"The name '{name}' is taken, so {source} would overwrite results. Rename it.")
+            tests[name] = self._unheard(source, _test_part(self._read(source, "--test_corpora")))
+        return tests
+
+    def _read(self, source: str, option: str) -> list[Clip]:
+        say(f"Reading {source}")
+        corpus = read_corpus(source, ReadOptions(own_split=False, skip_problems=self.hparams["skip_problems"]), option)
+        self.left_out += corpus.left_out
+        return corpus.clips
+
+    def _unheard(self, source: str, clips: list[Clip]) -> list[Clip]:
+        if {(clip.wav, clip.segment) for clip in clips} & {(clip.wav, clip.segment) for clip in self.clips}:
+            raise InputError(f"{source} shares audio with the corpus that is trained on. Pass other recordings.")
+        return clips
+
+
+def _test_part(clips: list[Clip]) -> list[Clip]:
+    """All of a corpus that has no split of its own."""
+    part_of = own_split_names(clips)
+    return [clip for clip in clips if not part_of or part_of(clip) == "test"]
