@@ -21,7 +21,7 @@ from data_prep.files import read_text
 # The least value of each setting that the shared code reads. Any other number keeps its default's sign.
 AT_LEAST_ONE = (
     "batch_size", "beam_size", "bootstrap_draws", "classifier_stride", "downsampling", "epochs", "eval_batch_size",
-    "folds", "length_pool", "max_new_tokens", "max_steps", "n_best", "patience", "regression_clips",
+    "folds", "length_pool", "max_new_tokens", "max_steps", "patience", "regression_clips",
     "seconds_per_pass", "seeds", "stack", "valid_every",
 )  # fmt: skip
 MAY_BE_NULL = ("regression_corpus", "stratify_by", "split_by", "features", "language_model", "start_from")
