@@ -20,9 +20,9 @@ from speechbrain_ext.progress import quiet_libraries
 BATCH_SIZE, EPOCHS, PEER_STEPS = 32, 2, 2
 
 
-def seconds_of(work: Callable[[], object]) -> float:
+def seconds_of(work: Callable[..., object], *arguments: object) -> float:
     started = time.perf_counter()
-    work()
+    work(*arguments)
     return time.perf_counter() - started
 
 
@@ -41,19 +41,16 @@ def time_ours(model: str, clips: list[Clip], column: str) -> tuple[float, float,
     with tempfile.TemporaryDirectory() as folder:
         options = "--base_model", model, "--accent_column", column, "--device", "cpu", "--output_folder", folder
         brain = recipe_brain(AdaLNBrain, clips, "small_en", *options)
-        training = seconds_of(lambda: brain.train(brain.corpus))
+        training = seconds_of(brain.train, brain.corpus)
     torch.nn.init.zeros_(brain.model.eval().modulator.weight)  # so that both write the same tokens
-    times = [
-        (
-            seconds_of(lambda w=waves: brain.model.transcribe(w)),
-            seconds_of(lambda w=waves: Transcriber()(brain.whisper, w)),
-        )  # type: ignore[misc]
-        for waves in (read_batch(batch).waves for batch in by_length(clips[:160], BATCH_SIZE))
-    ]
-    return training, sum(own for own, _ in times), sum(plain for _, plain in times)
+    conditioned = plain = 0.0
+    for batch in map(read_batch, by_length(clips[:160], BATCH_SIZE)):
+        conditioned += seconds_of(brain.model.transcribe, batch.waves)
+        plain += seconds_of(Transcriber(), brain.whisper, batch.waves)
+    return training, conditioned, plain
 
 
-def time_transformers(model_name: str, clips: list[Clip], precision: str) -> float:
+def time_transformers(model_name: str, clips: list[Clip], precision: str, attention: str) -> float:
     """The seconds of one step of each stage, added up."""
     import torch
     import transformers
@@ -64,7 +61,9 @@ def time_transformers(model_name: str, clips: list[Clip], precision: str) -> flo
 
     quiet_libraries()
     processor = transformers.WhisperProcessor.from_pretrained(model_name)
-    model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(model_name).requires_grad_(False)
+    model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(
+        model_name, attn_implementation=attention
+    ).requires_grad_(False)
     classifier = AccentClassifier(model.config.encoder_layers + 1, model.config.d_model, 2)
     modulator, accents = Modulator(model.model.decoder, 2), torch.arange(BATCH_SIZE) % 2
     optimizer = torch.optim.AdamW([*classifier.parameters(), *modulator.parameters()], fused=True)
@@ -94,7 +93,7 @@ def time_transformers(model_name: str, clips: list[Clip], precision: str) -> flo
         optimizer.step()
         optimizer.zero_grad()
 
-    return sum(min(seconds_of(lambda: step(stage)) for _ in range(PEER_STEPS)) for stage in (classify, transcribe))  # noqa: B023
+    return sum(min(seconds_of(step, stage) for _ in range(PEER_STEPS)) for stage in (classify, transcribe))
 
 
 def main() -> None:
@@ -109,9 +108,9 @@ def main() -> None:
     clips = [clip for clip in read_corpus(options.corpus).clips if clip.duration <= 30]
     clips = random.Random(0).sample(clips, BATCH_SIZE * options.batches)
     training, decoding, plain = result_of(time_ours, options.model, clips, options.accent_column)
-    peer = (
-        EPOCHS * options.batches * result_of(time_transformers, options.model, clips, choose_precision("auto", "cpu"))
-    )
+    precision = choose_precision("auto", "cpu")
+    steps = min(result_of(time_transformers, options.model, clips, precision, kind) for kind in ("sdpa", "eager"))
+    peer = EPOCHS * options.batches * steps
     print(f"| Work | Ours (s) | Peer | Its time (s) | Times ours |\n{'| --- ' * 5}|")
     print(f"| Both stages | {training:.1f} | transformers, extrapolated | {peer:.1f} | {peer / training:.1f} |")
     print(f"| Decoding | {decoding:.1f} | our plain Whisper | {plain:.1f} | {plain / decoding:.2f} |")

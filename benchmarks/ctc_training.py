@@ -76,6 +76,7 @@ def time_speechbrain(model: str, clips: list[Clip], freeze: str, precision: str)
     with tempfile.TemporaryDirectory() as folder:
         frozen = {"freeze": freeze == "encoder", "freeze_feature_extractor": freeze == "feature_extractor"}
         encoder = Wav2Vec2(source, folder, output_norm=True, **frozen, **WAV2VEC_SETTINGS)
+    encoder.model.encoder.pos_conv_embed.requires_grad_(freeze == "nothing")  # as ours does
     encoder.model.set_attn_implementation("eager" if precision == "bf16" else "sdpa")  # the faster for each
     hidden = VanillaNN([None, None, encoder.model.config.hidden_size], torch.nn.LeakyReLU, 2, 1024)
     head = torch.nn.Sequential(hidden, torch.nn.Linear(1024, len(alphabet.labels)))

@@ -41,7 +41,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         arguments = "tiny_en", "--output_folder", folder, *further
         untuned = recipe_brain(AdaLNBrain, clips, *arguments)
-        (fold,) = make_folds(list(untuned.corpus), folds=1, seed=untuned.hparams.seed)
+        fold = make_folds(list(untuned.corpus), folds=None, seed=untuned.hparams.seed)[0]
         for accent in untuned.model.accents:
             brain = recipe_brain(AdaLNBrain, clips, *arguments, "--leave_out", accent)
             brain.train([clip for clip in fold.train if not brain.why_untrainable(clip)])

@@ -132,7 +132,10 @@ def _pair(entry: Any) -> tuple[Any, Any]:
 
 
 def _labels(values: list[Any]) -> list[str]:
-    labels = ["" if value is None else re.sub(r"[\s/]+", "_", str(value).strip()) for value in values]
+    labels = [
+        "" if value is None else re.sub(r"[\s/]+", "_", unicodedata.normalize("NFC", str(value).strip()))
+        for value in values
+    ]
     for value, label in zip(values, labels, strict=True):
         if not LABEL.fullmatch(label):
             raise TagMismatch(f"{value!r} cannot name a language.")

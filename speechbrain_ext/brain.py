@@ -68,6 +68,10 @@ class RecipeBrain(sb.Brain):
     def why_untrainable(self, clip: Clip) -> str | None:
         return None
 
+    def has_learned_from(self, clip: Clip) -> bool:
+        """In an earlier run, whose model this one starts from."""
+        return False
+
     def seconds_of_work(self, clip: Clip) -> float:
         """How much audio the model computes for the clip, padding included."""
         return clip.duration

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.clips import Clip, Omission
+from data_prep.counting import counted
 from data_prep.errors import InputError, exit_on_user_errors
 from data_prep.splits import speaker_caveats
 from data_prep.summary import describe_omissions, size
@@ -70,9 +71,13 @@ class Experiment:
     def _evaluate(self) -> Scored:
         """Finished models, each opened as the recipe's `start_from`, beside their untuned base."""
         models, tested = system_names(self.hparams["evaluate"]), self.data.tested
-        bases = [self._brain(start_from=folder).hparams.base_model for folder in models.values()]  # each must open
+        bases = dict.fromkeys(
+            self._with_unheard_test(start_from=folder).hparams.base_model for folder in models.values()
+        )
         self.folder.start(resolved(self.yaml), {"test": tested}, self.data.left_out)
-        self.outputs[BEFORE] = self._brain(start_from=None, base_model=bases[0]).predict(tested, "Untuned model")
+        for name, base in system_names(list(bases)).items():
+            untuned = self._brain(start_from=None, base_model=base).predict(tested, "Untuned model")
+            self.outputs[f"{BEFORE}_{name}" if self.outputs else BEFORE] = untuned
         for name, folder in models.items():
             self.outputs |= self._brain(start_from=folder).test(tested, name, name if len(models) > 1 else AFTER)
         return self._score(tested, self.outputs)
@@ -92,9 +97,18 @@ class Experiment:
     def _brain(self, name: str = "Training", **overrides: Any) -> RecipeBrain:
         return self.brain_class(load_settings(self.yaml, **overrides), self.data.clips, name)
 
+    def _with_unheard_test(self, **overrides: Any) -> RecipeBrain:
+        brain = self._brain(**overrides)
+        if heard := sum(map(brain.has_learned_from, self.data.tested + self.data.further_clips)):
+            raise InputError(
+                f"{brain.hparams.start_from} was trained on {counted(heard, 'clip')} that would be tested. Pass other "
+                "recordings, or the manifests of a run with --folds 1: its manifests/fold1 as --corpus."
+            )
+        return brain
+
     def _begin(self) -> Columns:
         """Start the folder and decode with the base model. Returns the other untuned models' transcripts."""
-        brain, data = self._brain(**self.variants[self.saved_variant]), self.data
+        brain, data = self._with_unheard_test(**self.variants[self.saved_variant]), self.data
         self._start_folder(brain)
         if brain.has_untuned_baseline:
             brain = (
@@ -186,7 +200,7 @@ class Experiment:
     ) -> Scored:
         predictions = self.folder.predictions(clips, outputs)
         self.folder.write_predictions(predictions, self.scoring.normalizers[0], prefix)
-        first, *_, last = [*predictions.hypotheses] * 2
+        first, *_, last = [name for name in predictions.hypotheses if name not in self.hparams["other_models"]] * 2
         headline = None if BEFORE in outputs else (first, last)
         return score(predictions, replace(self.scoring, word_list=word_list, headline=headline))
 

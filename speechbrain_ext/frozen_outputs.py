@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 
+from speechbrain_ext.progress import say
+
 
 class FrozenOutputs:
     """Past its budget, or half of the free disk, it keeps no more. Its file goes when the process ends."""
@@ -29,17 +31,20 @@ class FrozenOutputs:
         missing = [index for index, key in enumerate(keys) if key not in self]
         computed = dict(zip(missing, compute(missing) if missing else [], strict=True))
         for index, output in computed.items():
-            self._write(keys[index], output)
+            self.put(keys[index], output)
         return [computed[index] if index in computed else self._read(key) for index, key in enumerate(keys)]
 
-    def _write(self, key: Hashable, output: Any) -> None:
-        if not self.is_full:
-            torch.save(output, saved := io.BytesIO())
-            self.is_full = self.size + saved.tell() > self.budget
-        if not self.is_full:
-            self.file.seek(self.size)
-            self.places[key] = self.size, self.file.write(saved.getbuffer())
-            self.size += saved.tell()
+    def put(self, key: Hashable, output: Any) -> None:
+        if self.is_full or key in self:
+            return
+        torch.save(output, saved := io.BytesIO())
+        self.is_full = self.size + saved.tell() > self.budget
+        if self.is_full:
+            say(f"The encoder's output fills {self.budget / 1e9:.1f} GB of --cache_gb; the rest is recomputed.")
+            return
+        self.file.seek(self.size)
+        self.places[key] = self.size, self.file.write(saved.getbuffer())
+        self.size += saved.tell()
 
     def _read(self, key: Hashable) -> Any:
         start, length = self.places[key]
@@ -47,7 +52,7 @@ class FrozenOutputs:
         return torch.load(io.BytesIO(self.file.read(length)), weights_only=True)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def outputs_of(network: Hashable, folder: Path, gigabytes: float) -> FrozenOutputs:
     """The same store for each fold and variant whose `network`, all that decides the outputs, is the same."""
     return FrozenOutputs(folder.expanduser(), gigabytes)

@@ -18,9 +18,8 @@ class History:
     @property
     def best(self) -> Check:
         """The first check with the lowest WER, then loss. Without validation, the last."""
-        if self.checks[-1].valid_wer is None:
-            return self.checks[-1]
-        return min(self.checks, key=lambda check: (check.valid_wer, check.valid_loss or 0.0))
+        validated = [check for check in self.checks if check.valid_wer is not None]
+        return min(validated, key=lambda check: (check.valid_wer, check.valid_loss or 0.0), default=self.checks[-1])
 
     @property
     def checks_without_gain(self) -> int:

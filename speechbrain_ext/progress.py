@@ -31,18 +31,18 @@ def progress(title: str | None, total: int) -> Iterator[Callable[[int], None]]:
         yield lambda count: None
         return
     columns = TextColumn(title, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "left"
-    started = logged = time.monotonic()
-    done = 0
+    logged, done, done_when_logged = time.monotonic(), 0, 0
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(title, total=total)
 
         def advance(count: int) -> None:
-            nonlocal done, logged
+            nonlocal done, logged, done_when_logged
             done += count
             bar.advance(task, count)
             if not console.is_terminal and (now := time.monotonic()) - logged > LOG_EVERY_SECONDS and done < total:
-                say(f"  {title}: {done}/{total}, {clock((now - started) * (total - done) / done)} left")
-                logged = now
+                left = (total - done) * (now - logged) / (done - done_when_logged)  # by the latest pace
+                say(f"  {title}: {done}/{total}, {clock(left)} left")
+                logged, done_when_logged = now, done
 
         yield advance
 

@@ -24,7 +24,9 @@ class RunData:
         self.clips, self.left_out, self.notes = labelled(hparams, corpus.clips), list(corpus.left_out), corpus.notes
         self.untranscribed = corpus.untranscribed
         self.standard = self._read_standard_english()
-        self.further_tests = self._read_further_tests()
+        self.further_tests = {
+            name: labelled({**hparams, "evaluate": True}, clips) for name, clips in self._read_further_tests().items()
+        }
         self.further_clips = [clip for clips in self.further_tests.values() for clip in clips]
         if hparams.get("evaluate"):
             self.folds = [Fold([], [], _test_part(self.clips))]
@@ -75,7 +77,8 @@ class RunData:
 
     def _read(self, source: str, option: str) -> list[Clip]:
         say(f"Reading {source}")
-        corpus = read_corpus(source, ReadOptions(own_split=False, skip_problems=self.hparams["skip_problems"]), option)
+        shared = {key: self.hparams[key] for key in ("skip_problems", "language")}
+        corpus = read_corpus(source, ReadOptions(own_split=False, **shared), option)
         self.left_out += corpus.left_out
         return corpus.clips
 

@@ -96,7 +96,7 @@ def test_any_columns_make_the_labels(demo_clips):
     clips = [replace(demo_clips[0], groups={"age": age, "gender": gender}) for age, gender in groups]
     settings = {"accent_column": "Age,gender", "accent_bands": "18", "evaluate": []}
     labels = [clip.groups["accent"] for clip in AdaLNBrain.labelled(settings, clips)]
-    assert labels == ["7 to 12, F", "7 to 12, F", "30, m", ""]
+    assert labels == ["under 18, F", "under 18, F", "18 and over, m", ""]
     with pytest.raises(InputError, match=r"no column 'site'.*--accent_column"):
         AdaLNBrain.labelled({**settings, "accent_column": "site"}, clips)
 
@@ -121,7 +121,8 @@ def test_stages_run_together_or_alone_and_finished_models_are_evaluated(random_w
 
     both = run("both", leave_out="z")
     assert list(both["scores"]) == ["zero_shot", "control", "fine_tuned", "true_accent", "random_accent"]
-    assert "true and predicted accent" in (tmp_path / "both/report.html").read_text()
+    page = (tmp_path / "both/report.html").read_text()
+    assert "true and predicted accent" in page and "knowing the accent changed WER" in page
     assert set(read_predictions(tmp_path / "both/predictions.csv").columns["info_accent"]) <= {"x", "y"}
     assert ",z" not in (tmp_path / "both/manifests/fold1/train.csv").read_text()
     folder = tmp_path / "both/model"
@@ -135,8 +136,14 @@ def test_stages_run_together_or_alone_and_finished_models_are_evaluated(random_w
     assert torch.equal(first.classifier.output.weight, second.classifier.output.weight)
     assert second.modulator.weight.any() and not first.modulator.weight.any()
 
-    compared = run("compared", evaluate=f"{folder},{tmp_path / 'second/model'}", accent_column="none")
-    assert list(compared["scores"]) == ["zero_shot", "both_model", "second_model"] and compared["clips"] == 18
+    models = f"{folder},{tmp_path / 'second/model'}"
+    with pytest.raises(InputError, match="that would be tested"):
+        run("leak", evaluate=models)
+    with pytest.raises(InputError, match="that would be tested"):
+        run("leak", stages="adaln", start_from=tmp_path / "first/model", folds=3)
+    compared = run("compared", evaluate=models, accent_column="none", corpus=tmp_path / "both/manifests/fold1/test.csv")
+    assert list(compared["scores"]) == ["zero_shot", "both_model", "second_model"]
+    assert compared["clips"] == both["clips"] and compared["scores"]["both_model"] == both["scores"]["fine_tuned"]
     assert not (tmp_path / "compared/model").exists()
     with pytest.raises(InputError, match="holds no accent model"):
         run("nothing", evaluate=tmp_path / "compared")
@@ -149,6 +156,12 @@ def test_a_model_names_its_base_and_revision(demo_clips, waves, tmp_path):
     settings = json.loads((tmp_path / "accents.json").read_text())
     assert settings["base_model"] == "openai/whisper-tiny" and len(settings["revision"]) == 40
     model = load_accent_model(tmp_path)
+    assert model.shares_for(torch.eye(4)[:1]).tolist() == [[0, 0, 0, 0, 1]]  # with no classifier, the neutral one
+    control = make_brain(AdaLNBrain, demo_clips, "demo", start_from=tmp_path)
+    assert (
+        AdaLNBrain({**vars(control.hparams), "stages": "control"}, demo_clips).hparams.base_model
+        == settings["base_model"]
+    )
     assert model.transcribe(waves[:1], model.accents[1]) == [
         (*Transcriber()(model.whisper, waves[:1]), model.accents[1])
     ]

@@ -13,6 +13,7 @@ from data_prep.tags import parse
 from recipes.YECS.ctc_tags.train import CTCTagsBrain
 from recipes.YECS.llm_tags.train import LLMTagsBrain
 from recipes.YECS.whisper_tags.train import WhisperTagsBrain
+from speechbrain_ext.decoding.ctc import CTCDecoder, SearchOptions
 from speechbrain_ext.decoding.search import Rules, beam_search, greedy_search
 from speechbrain_ext.decoding.spans import SpanGrammar
 from speechbrain_ext.decoding.transcriber import Transcriber
@@ -90,13 +91,23 @@ def test_a_saved_whisper_writes_tags_in_stock_transformers(random_whisper, clips
         transformers.pipeline("automatic-speech-recognition", str(tmp_path))(waves[0].numpy())["text"].strip() == TAGGED
     )
     assert load_whisper(str(tmp_path)).vocabulary.grammar == brain.whisper.vocabulary.grammar
+    for system, grammar in (("plain", None), ("tagged", brain.whisper.vocabulary.grammar)):
+        again = make_brain(WhisperTagsBrain, clips, "tiny", base_model=tmp_path, systems=system)
+        assert again.whisper.vocabulary.grammar == grammar
 
 
 def test_ctc_tags_are_one_label_and_follow_split_words(random_hubert, clips):
-    brain = make_brain(CTCTagsBrain, clips, "hubert", base_model=random_hubert)
-    assert brain.with_tags(clips[0], spelled) == "<yo> mo fẹ́ </yo> <English> coffee cup </English> <yo> jọ̀wọ́ </yo>"
-    labels = [brain.model.alphabet.labels[label] for label in brain.target(clips[0])]
-    assert labels[:4] == ["<yo>", "m", "o", " "] and labels[8:11] == ["</yo>", "<English>", "c"]
+    clip = replace(clips[0], groups={"language_tags": TAGS.replace("yo", "Yorùbá")})
+    brain = make_brain(CTCTagsBrain, [clip], "hubert", base_model=random_hubert)
+    assert brain.target_text(clips[0]) == "<yo> mo fẹ́ </yo> <English> coffeecup </English> <yo> jọ̀wọ́ </yo>"
+    assert "<English> coffee cup </English>" in brain.with_tags(clips[0], spelled)
+    labels = [brain.model.alphabet.labels[label] for label in brain.target(clip)]
+    assert labels[:4] == ["<Yorùbá>", "m", "o", " "] and labels[8:11] == ["</Yorùbá>", "<English>", "c"]
+
+
+def test_tags_are_no_errors_when_the_language_model_is_tuned():
+    decoder = CTCDecoder.build(["", " ", "a", "<yo>", "</yo>"], SearchOptions(), ["a"])
+    assert decoder._mistakes(["a a"], ["<yo> a a </yo>"]) == 0 < decoder._mistakes(["a a"], ["<yo> a </yo>"])
 
 
 @pytest.mark.parametrize("llm", [None, "distilbert/distilgpt2"])
@@ -105,7 +116,7 @@ def test_the_language_model_decodes_as_it_trains_in_any_batch(llm, random_hubert
     model, target = brain.modules.model.eval(), brain.target(clips[0])
     assert model.vocabulary.decode(target) == TAGGED
     with torch.no_grad():
-        expected = model(model.encoder.frozen_part(waves[1:2]), [target[:4]])
+        expected = model(model.hear(model.encoder.frozen_part(waves[1:2]))[0], [target[:4]])
         decoder = model.start_decoding(waves)
         found = [decoder.step([[model.vocabulary.start]] * len(waves))[1]]
         decoder.keep([1, 2], [2, 1])
@@ -114,7 +125,13 @@ def test_the_language_model_decodes_as_it_trains_in_any_batch(llm, random_hubert
 
 
 def test_a_saved_language_model_keeps_its_adapters(random_hubert, random_llm, clips, waves, tmp_path):
-    options = {"output_folder": tmp_path, "lr": 0.01, "warmup_steps": 0, "gradient_checkpointing": True}
+    options = {
+        "output_folder": tmp_path,
+        "lr": 0.01,
+        "warmup_steps": 0,
+        "head_steps": 1,
+        "gradient_checkpointing": True,
+    }
     brain = make_brain(LLMTagsBrain, clips, "smollm", base_model=random_hubert, llm=random_llm, **options)
     brain.train(clips, steps=2)
     model, transcribe = brain.modules.model.eval(), Transcriber(max_new_tokens=8)
@@ -137,8 +154,14 @@ def yecs(tmp_path):
 @pytest.mark.parametrize("family", ["whisper", "ctc", "llm"])
 def test_one_run_compares_tags_with_the_control(family, yecs, request, random_whisper, tmp_path):
     brain_class, options = {
-        "whisper": (WhisperTagsBrain, {"max_new_tokens": 5, "max_steps": 4, "lr": 0.05, "warmup_steps": 0}),
-        "ctc": (CTCTagsBrain, {"seeds": 2, "beam_size": 4}),
+        "whisper": (
+            WhisperTagsBrain,
+            {"max_new_tokens": 5, "max_steps": 4, "lr": 0.05, "other_models": random_whisper, "warmup_steps": 0},
+        ),
+        "ctc": (
+            CTCTagsBrain,
+            {"seeds": 2, "beam_size": 4, "max_steps": 24, "warmup_steps": 0, "language_model": "null"},
+        ),
         "llm": (LLMTagsBrain, {"llm": request.getfixturevalue("random_llm"), "max_new_tokens": 5}),
     }[family]
     out = tmp_path / "out"

@@ -1,9 +1,11 @@
 """What the accent recipe needs around its method: labels, two stages, the encoder's kept output, and controls."""
 
+import hashlib
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +15,20 @@ from torch.optim.lr_scheduler import LambdaLR
 from data_prep.clips import Clip
 from data_prep.errors import InputError
 from data_prep.reading import as_list
+from speechbrain_ext.accent_labels import with_accents
 from speechbrain_ext.batching import Batch
 from speechbrain_ext.brains.whisper import WhisperBase
-from speechbrain_ext.frozen_outputs import outputs_of
+from speechbrain_ext.frozen_outputs import FrozenOutputs, outputs_of
 from speechbrain_ext.history import History
 from speechbrain_ext.models.accent.network import AccentWhisper, Heard
 from speechbrain_ext.models.accent.storage import load_accent_model, save_accent_model
 from speechbrain_ext.models.whisper.network import Whisper
-from speechbrain_ext.reporting.wording import AFTER
-from speechbrain_ext.scoring import Predictions
+from speechbrain_ext.reporting.wording import AFTER, change_in_words
 from speechbrain_ext.scoring.accents import ACCENT
-from speechbrain_ext.scoring.groups import UNKNOWN, find_column, grouping
+from speechbrain_ext.scoring.results import Results
 
 CLASSIFIER, ADALN, CONTROL = "classifier", "adaln", "control"
+NEEDS = {CLASSIFIER: ("layers",), ADALN: ("states", "bias")}
 MAX_ACCENTS = 500
 
 
@@ -34,39 +37,33 @@ class AccentBase(WhisperBase):
 
     @classmethod
     def labelled(cls, hparams: dict[str, Any], clips: list[Clip]) -> list[Clip]:
-        """Whatever the user conditions on becomes the group `accent`: a column, bands of one, or several crossed."""
-        names = dict.fromkeys(name for clip in clips for name in clip.groups)
-        table = {name: [clip.groups.get(name, "") for clip in clips] for name in names}
-        rows = Predictions([""] * len(clips), {"": [""] * len(clips)}, columns=table)
-        try:
-            columns = [find_column(rows, name) for name in as_list(hparams["accent_column"])]
-            bands = {columns[0]: edges} if (edges := list(map(float, as_list(hparams["accent_bands"])))) else {}
-        except (InputError, ValueError, IndexError) as error:
-            if hparams["evaluate"]:  # a finished model hears the accent for itself
-                return clips
-            raise InputError(f"{error} Check --accent_column and --accent_bands.") from error
-        groups = grouping(rows, columns, bands)
-        labels = ("" if UNKNOWN in groups.names[code] else groups.names[code] for code in groups.of_clip)
-        replaced = columns if len(columns) == 1 and not bands else []
-        return [
-            replace(
-                clip, groups={ACCENT: label, **{k: v for k, v in clip.groups.items() if k not in (ACCENT, *replaced)}}
-            )
-            for clip, label in zip(clips, labels, strict=True)
-        ]
+        """A finished model hears the accent for itself, so its test needs no labels."""
+        columns, edges = as_list(hparams["accent_column"]), as_list(hparams["accent_bands"])
+        return with_accents(clips, columns, edges, required=not hparams["evaluate"])
 
     @classmethod
     def variants(cls, hparams: dict[str, Any]) -> dict[str, dict[str, Any]]:
         stages = as_list(hparams["stages"])
         if not stages or set(stages) - {CLASSIFIER, ADALN}:
             raise InputError(f"--stages takes {CLASSIFIER}, {ADALN} or both, not '{','.join(stages)}'.")
-        control = {CONTROL: {"stages": CONTROL, "start_from": None}} if ADALN in stages and hparams["control"] else {}
+        if ADALN not in stages and hparams["test_corpora"]:
+            raise InputError(
+                "Score a classifier on other corpora with --evaluate once it is trained, not --test_corpora."
+            )
+        control = {CONTROL: {"stages": CONTROL}} if ADALN in stages and hparams["control"] else {}
         return {**control, AFTER: {}}
+
+    @classmethod
+    def conclusions(cls, results: Results) -> list[str]:
+        against_control = (c for c in results["comparisons"] if (c["baseline"], c["system"]) == (CONTROL, AFTER))
+        claim = "Against the control, which has one embedding for all, knowing the accent changed WER by"
+        return [f"{claim} {change_in_words(comparison)}." for comparison in islice(against_control, 1)]
 
     @classmethod
     def build_modules(cls, hparams: dict[str, Any], corpus: Sequence[Clip]) -> dict[str, torch.nn.Module]:
         if hparams["start_from"]:
-            return {"model": load_accent_model(hparams["start_from"], hparams["base_model"], hparams["whisper"])}
+            model = load_accent_model(hparams["start_from"], hparams["base_model"], hparams["whisper"])
+            return {"model": AccentWhisper(model.whisper, [], model.stride) if hparams["stages"] == CONTROL else model}
         present = {clip.groups.get(ACCENT, "") for clip in corpus} - {""}
         if hparams["leave_out"] not in (None, *present):
             raise InputError(f"--leave_out takes one of the accents: {'; '.join(sorted(present))}.")
@@ -91,14 +88,16 @@ class AccentBase(WhisperBase):
     def whisper(self) -> Whisper:
         return self.model.whisper
 
-    @property
-    def has_classifier(self) -> bool:
-        return bool(self.model.classifier.output.weight.any())
-
     def caveats(self) -> list[str]:
         trained, total = (sum(map(torch.numel, group)) for group in (self.trained_weights, self.modules.parameters()))
         share = f"{trained:,} of {total:,} parameters learn ({trained / total:.1%})."
-        return [f"Accents: {'; '.join(self.model.accents)}. {share}", *super().caveats()]
+        notes = [f"Accents: {'; '.join(self.model.accents)}. {share}"]
+        if CLASSIFIER not in self.stages and not self.model.has_classifier:
+            notes.append(f"There is no classifier, so {AFTER} uses the neutral embedding. --start_from can bring one.")
+        return notes + super().caveats()
+
+    def has_learned_from(self, clip: Clip) -> bool:
+        return _hashed(clip) in self.model.learned_from
 
     def why_untrainable(self, clip: Clip) -> str | None:
         if clip.groups.get(ACCENT) == (self.hparams.leave_out or object()):
@@ -108,22 +107,33 @@ class AccentBase(WhisperBase):
     def count_targets(self, clip: Clip) -> int:
         return 1 if self.stage == CLASSIFIER else super().count_targets(clip)
 
+    @cached_property
+    def kept(self) -> dict[str, FrozenOutputs]:
+        """Each stage has half of the budget, so that the classifier's many layers do not crowd the decoder's out."""
+        hparams = self.hparams
+        network, folder = (hparams.base_model, hparams.precision, self.model.stride), Path(hparams.output_folder)
+        return {stage: outputs_of((*network, stage), folder, hparams.cache_gb / 2) for stage in NEEDS}
+
     def heard(self, batch: Batch) -> list[Heard]:
-        """Computed once in a run, for both stages, the control and every fold."""
-        hparams, model = self.hparams, self.model
-        network = hparams.base_model, model.whisper.folding, model.stride
-        self.kept = outputs_of(network, Path(hparams.output_folder), hparams.cache_gb)
-        keys = [
-            (clip.wav, clip.segment, torch.is_autocast_enabled(self.whisper.model.device.type)) for clip in batch.clips
-        ]
-        return self.kept.get(keys, lambda missing: model.hear([batch.waves[index] for index in missing]))
+        """What this stage needs. One pass of the encoder serves both stages, the control and every fold."""
+        keys = [(clip.wav, clip.segment) for clip in batch.clips]
+
+        def hear(missing: list[int]) -> list[Heard]:
+            clips = self.model.hear([batch.waves[index] for index in missing])
+            for stage in NEEDS:
+                for index, clip in zip(missing, clips, strict=True):
+                    self.kept[stage].put(keys[index], {name: clip[name] for name in NEEDS[stage]})
+            return clips
+
+        return self.kept[self.stage].get(keys, hear)
 
     def needs_audio(self, clip: Clip) -> bool:
-        return (clip.wav, clip.segment, self.hparams.precision != "fp32") not in getattr(self, "kept", ())
+        return (clip.wav, clip.segment) not in self.kept[self.stage]
 
     def train(self, clips: Sequence[Clip], valid: Sequence[Clip] = (), steps: int | None = None) -> History:
         """The history is the last stage's."""
         hparams, name, epochs = self.hparams, self.name, self.hparams.epochs
+        self.model.learned_from |= set(map(_hashed, clips))
         if CLASSIFIER in self.stages:
             labelled = [clip for clip in clips if clip.groups[ACCENT] in self.model.accents]
             if not labelled:
@@ -161,3 +171,8 @@ class AccentBase(WhisperBase):
 
     def save_model(self, folder: Path) -> None:
         save_accent_model(self.model, folder, self.hparams.base_model)
+
+
+def _hashed(clip: Clip) -> str:
+    """The same wherever the corpus lies."""
+    return hashlib.sha256(f"{clip.wav.name} {clip.duration:.1f} {clip.text}".encode()).hexdigest()[:12]

@@ -22,7 +22,7 @@ from speechbrain_ext.progress import say
 from speechbrain_ext.text.alphabet import Alphabet, spelled
 from speechbrain_ext.text.normalizers import normalize_all
 
-NEWBOB_THRESHOLD = 0.0025
+NEWBOB_THRESHOLD, NEWBOB_FACTORS = 0.0025, {"head": 0.8, "encoder": 0.9}
 TUNING_CLIPS = 200
 
 
@@ -32,7 +32,9 @@ class CTCBase(SpeechEncoderBase):
 
     @classmethod
     def build_modules(cls, hparams: dict[str, Any], corpus: Sequence[Clip]) -> dict[str, torch.nn.Module]:
-        alphabet = Alphabet.of((spelled(clip.text) for clip in corpus), cls.whole_labels(hparams, corpus))
+        alphabet = Alphabet.of(
+            (spelled(clip.text, hparams["normalizers"][0]) for clip in corpus), cls.whole_labels(hparams, corpus)
+        )
         check_options(hparams["search"], alphabet.labels)
         return {"model": CTCModel(hparams["encoder"](), alphabet, hparams["downsampling"])}
 
@@ -50,8 +52,11 @@ class CTCBase(SpeechEncoderBase):
     def model(self) -> CTCModel:
         return self.modules.model
 
+    def spelled(self, text: str) -> str:
+        return spelled(text, self.hparams.normalizers[0])
+
     def target_text(self, clip: Clip) -> str:
-        return spelled(clip.text)
+        return self.spelled(clip.text)
 
     def target(self, clip: Clip) -> list[int]:
         return self.model.alphabet.encode(self.target_text(clip))
@@ -79,7 +84,7 @@ class CTCBase(SpeechEncoderBase):
     @cached_property
     def annealers(self) -> dict[torch.optim.Optimizer, NewBobScheduler]:
         return {
-            optimizer: NewBobScheduler(optimizer.param_groups[0]["lr"], self.hparams.newbob[name], NEWBOB_THRESHOLD)
+            optimizer: NewBobScheduler(optimizer.param_groups[0]["lr"], NEWBOB_FACTORS[name], NEWBOB_THRESHOLD)
             for name, optimizer in self.optimizers_dict.items()
             if self.hparams.newbob
         }
@@ -124,14 +129,14 @@ class CTCBase(SpeechEncoderBase):
             sentences = [label for label in labels[2:] if len(label) == 1]
         self.decoder = CTCDecoder.build(labels, self.hparams.search, sentences)
         if self.valid_clips:
-            self.decoder.tune(posteriors, [spelled(clip.text) for clip in sample])
+            self.decoder.tune(posteriors, [self.spelled(clip.text) for clip in sample])
             self.tuned = dict(self.decoder.weights)
         self.decoder.weights |= self.tuned
 
     def _sentences(self, clips: Sequence[Clip], held_out: Sequence[Clip]) -> list[str]:
         """The language model's text. A sentence that is validated or tested on is left out, however it is marked."""
-        sentences = list(filter(None, map(spelled, [*(clip.text for clip in clips), *self.extra_text])))
-        unseen = set(normalize_all("tone_insensitive", [spelled(clip.text) for clip in held_out]))
+        sentences = list(filter(None, map(self.spelled, [*(clip.text for clip in clips), *self.extra_text])))
+        unseen = set(normalize_all("tone_insensitive", [self.spelled(clip.text) for clip in held_out]))
         bare = normalize_all("tone_insensitive", sentences)
         return [sentence for sentence, key in zip(sentences, bare, strict=True) if key not in unseen]
 

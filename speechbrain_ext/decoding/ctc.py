@@ -124,14 +124,17 @@ class CTCDecoder:
         if not any(reference.strip() for reference in references):
             return
         stride = max(1, math.ceil(sum(map(len, posteriors)) / TUNING_FRAMES))
-        posteriors, references = posteriors[::stride], [tidy([text]) for text in references[::stride]]
+        posteriors, references = (
+            posteriors[::stride],
+            [" ".join(untagged(tidy([text]), self.labels)) for text in references[::stride]],
+        )
         if self.fusion:
             self.weights = self.weights | self._tuned_fusion(posteriors, references)
         if self.options.rescorer:
             lists = self._second_opinions(posteriors)
 
             def cost(weights: Weights) -> int:
-                return mistakes(references, _rerank(lists, weights))
+                return self._mistakes(references, _rerank(lists, weights))
 
             tuned = descend(USUAL_RESCORER_WEIGHTS, RESCORER_STEPS, cost)
             self.weights = self.weights | min(dict.fromkeys(tuned, 0.0), tuned, key=cost)
@@ -186,6 +189,9 @@ class CTCDecoder:
         texts = (tidy(map(self._written.__getitem__, path)) for path in paths)
         return list(map(Hypothesis, texts, scores))
 
+    def _mistakes(self, references: Sequence[str], texts: Sequence[str]) -> int:
+        return mistakes(references, [" ".join(untagged(text, self.labels)) for text in texts])
+
     def _first_pass(self, posteriors: Sequence[np.ndarray], weights: Weights, options: SearchOptions) -> list[str]:
         return [self._search(log_probs, weights, options, 1)[0].text for log_probs in posteriors]
 
@@ -194,7 +200,7 @@ class CTCDecoder:
         quick = replace(self.options, searcher="ours", beam_size=min(self.options.beam_size, TUNING_BEAM))
 
         def cost(weights: Weights, options: SearchOptions = self.options) -> int:
-            return mistakes(references, self._first_pass(posteriors, weights, options))
+            return self._mistakes(references, self._first_pass(posteriors, weights, options))
 
         tuned = descend(USUAL_WEIGHTS, FUSION_STEPS, lambda weights: cost(weights, quick))
         return min(dict.fromkeys(tuned, 0.0), tuned, key=cost)

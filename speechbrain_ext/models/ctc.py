@@ -76,9 +76,10 @@ class CTCModel(nn.Module):
         return model.eval()
 
 
-def ctc_loss(log_probs: list[Tensor], targets: list[list[int]]) -> Tensor:
+def ctc_loss(log_probs: list[Tensor], targets: list[list[int]], zero_infinity: bool = False) -> Tensor:
     """The mean for a label. It is infinite for a target that does not fit its frames."""
     padded = pad_sequence(log_probs)
     labels = torch.tensor([label for target in targets for label in target], dtype=torch.long, device=padded.device)
     frames, lengths = (torch.tensor([len(row) for row in rows]) for rows in (log_probs, targets))
-    return nn.functional.ctc_loss(padded, labels, frames, lengths, reduction="sum") / lengths.clamp(min=1).sum()
+    total = nn.functional.ctc_loss(padded, labels, frames, lengths, reduction="sum", zero_infinity=zero_infinity)
+    return total / lengths.clamp(min=1).sum()

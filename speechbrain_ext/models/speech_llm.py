@@ -19,11 +19,11 @@ from data_prep.tags import tags_of
 from speechbrain_ext.decoding.spans import SpanGrammar
 from speechbrain_ext.models.hub import loading
 from speechbrain_ext.models.lora import add_lora, merge_lora
+from speechbrain_ext.models.projector import Projector
 from speechbrain_ext.models.speech.encoder import SpeechEncoder
 from speechbrain_ext.models.speech.loading import load_encoder
 from speechbrain_ext.models.whisper.shapes import fill_up
 
-PROJECTOR_WIDTH = 1024
 MAX_TOKENS = 448
 
 
@@ -60,53 +60,52 @@ class LLMVocabulary:
 
 
 class SpeechLLM(nn.Module):
-    """The language model reads `stack` frames at a time, then our start token, and goes on with the text."""
+    """The language model reads the projector's vectors, then our start token, and goes on with the text.
+
+    `tokens` are those that the projector can spot: the corpus's.
+    """
 
     max_samples = 30 * SAMPLE_RATE
 
-    def __init__(self, encoder: SpeechEncoder, llm: Any, tokenizer: Any, languages: Sequence[str], stack: int) -> None:
+    def __init__(
+        self, encoder: SpeechEncoder, llm: Any, vocabulary: LLMVocabulary, stack: int, tokens: Sequence[int]
+    ) -> None:
         super().__init__()
-        self.encoder, self.llm, self.stack = encoder, llm, stack
-        embeddings = llm.get_input_embeddings().weight.detach()
-        size, width = embeddings.shape
-        self.vocabulary = LLMVocabulary(tokenizer, size, languages)
+        self.encoder, self.llm, self.vocabulary = encoder, llm, vocabulary
+        embeddings, ours = llm.get_input_embeddings().weight.detach(), 1 + len(vocabulary.tags)
         room = llm.config.max_position_embeddings - encoder.count_frames(self.max_samples) // stack - 1
         self.max_tokens: int = min(MAX_TOKENS, room)
-        self.head = nn.ModuleDict({
-            "projector": nn.Sequential(
-                nn.LayerNorm(stack * encoder.width),
-                nn.Linear(stack * encoder.width, PROJECTOR_WIDTH),
-                nn.GELU(),
-                nn.Linear(PROJECTOR_WIDTH, width),
-            ),
-            "read": nn.Embedding(1 + len(self.vocabulary.tags), width),
-            "write": nn.Linear(width, 1 + len(self.vocabulary.tags)),
-        })  # fmt: skip
-        nn.init.normal_(self.head.get_parameter("read.weight"), std=float(embeddings.std()))
+        self.projector = Projector(encoder.width, embeddings.shape[1], stack, tokens)
+        self.read = nn.Embedding.from_pretrained(embeddings.std() * torch.randn_like(embeddings[:ours]), freeze=False)
+        self.write = nn.Linear(embeddings.shape[1], ours)
 
-    def hear(self, inputs: list[Tensor]) -> list[Tensor]:
-        stacked = [fill_up(clip, self.stack).reshape(-1, self.stack * clip.shape[1]) for clip in self.encoder(inputs)]
-        return list(self.head["projector"](torch.cat(stacked)).float().split([len(clip) for clip in stacked]))
+    @property
+    def head(self) -> nn.Module:
+        return nn.ModuleDict({"projector": self.projector, "read": self.read, "write": self.write})
+
+    def hear(self, inputs: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        """The projector's output, from what the encoder's frozen part gives."""
+        return self.projector(self.encoder(inputs), self.llm.get_input_embeddings().weight)
 
     def embed(self, tokens: list[int]) -> Tensor:
         ids, size = torch.tensor(tokens, device=self.llm.device), self.vocabulary.size
-        ours = self.head["read"]((ids - size).clamp(min=0))
+        ours = self.read((ids - size).clamp(min=0))
         return torch.where((ids >= size)[:, None], ours, self.llm.get_input_embeddings()(ids.clamp(max=size - 1)))
 
     def logits(self, states: Tensor) -> Tensor:
-        return torch.cat([self.llm.get_output_embeddings()(states), self.head["write"](states)], dim=-1)
+        return torch.cat([self.llm.get_output_embeddings()(states), self.write(states)], dim=-1)
 
-    def forward(self, inputs: list[Tensor], targets: list[list[int]]) -> Tensor:
+    def forward(self, heard: list[Tensor], targets: list[list[int]]) -> Tensor:
         """Logits for the target tokens alone, one clip's after another's."""
         texts = (self.embed([self.vocabulary.start, *target[:-1]]) for target in targets)
-        rows = [torch.cat(parts) for parts in zip(self.hear(inputs), texts, strict=True)]
+        rows = [torch.cat(parts) for parts in zip(heard, texts, strict=True)]
         padded = fill_up(pad_sequence(rows, batch_first=True), 8, dim=1)  # causal attention never sees what follows
         states = self.llm.base_model(inputs_embeds=padded, use_cache=False).last_hidden_state
         wanted = [clip[: len(row)][-len(target) :] for clip, row, target in zip(states, rows, targets, strict=True)]
         return self.logits(torch.cat(wanted))
 
     def start_decoding(self, waves: list[Tensor]) -> "LLMPass":
-        return LLMPass(self, self.hear(self.encoder.frozen_part(waves)))
+        return LLMPass(self, self.hear(self.encoder.frozen_part(waves))[0])
 
     def save(self, folder: Path) -> None:
         """LoRA is merged for good."""
@@ -115,12 +114,14 @@ class SpeechLLM(nn.Module):
         self.llm.save_pretrained(folder / "llm")
         self.vocabulary.tokenizer.save_pretrained(folder / "llm")
         save_file(self.head.state_dict(), folder / "head.safetensors")
-        write_text(folder / "head.json", json.dumps({"languages": self.vocabulary.languages, "stack": self.stack}))
+        projector = {"stack": self.projector.stack, "tokens": self.projector.tokens}
+        write_text(folder / "head.json", json.dumps({"languages": self.vocabulary.languages, **projector}))
 
     @classmethod
     def load(cls, folder: Path) -> "SpeechLLM":
-        parts = load_encoder(str(folder / "encoder")), *load_llm(str(folder / "llm"))
-        model = cls(*parts, **read_json(folder / "head.json"))
+        settings = read_json(folder / "head.json")
+        llm, vocabulary = load_llm(str(folder / "llm"), settings.pop("languages"))
+        model = cls(load_encoder(str(folder / "encoder")), llm, vocabulary, **settings)
         model.head.load_state_dict(load_file(folder / "head.safetensors"))
         return model.eval()
 
@@ -155,12 +156,15 @@ class LLMPass:
         self.cache.reorder_cache(torch.tensor(rows, device=self.mask.device))
 
 
-def load_llm(source: str, lora_rank: int = 0, gradient_checkpointing: bool = False) -> tuple[Any, Any]:
-    """A causal language model, frozen but for its adapters, and its tokenizer."""
+def load_llm(
+    source: str, languages: Sequence[str], lora_rank: int = 0, gradient_checkpointing: bool = False
+) -> tuple[Any, LLMVocabulary]:
+    """A causal language model, frozen but for its adapters, and its vocabulary with these languages' tags."""
     with loading(source, "--llm"):
         tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
         llm = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32, trust_remote_code=False)
     llm.requires_grad_(False)
     if gradient_checkpointing:
         llm.activation_checkpointing_enable()
-    return add_lora(llm, lora_rank, "all-linear") if lora_rank else llm, tokenizer
+    vocabulary = LLMVocabulary(tokenizer, len(llm.get_input_embeddings().weight), languages)
+    return add_lora(llm, lora_rank, "all-linear") if lora_rank else llm, vocabulary

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from speechbrain_ext.reporting.wording import MEASURE_NAMES, figure, probability, sample
+from speechbrain_ext.reporting.wording import MEASURE_NAMES, figure, named_pair, probability, sample
 from speechbrain_ext.scoring.accents import PREDICTED
 from speechbrain_ext.scoring.comparisons import TOO_SMALL
 from speechbrain_ext.scoring.results import Results
@@ -93,7 +93,7 @@ def group_table(results: Results, column: str) -> Grid:
     rows = []
     for level in scored["levels"]:
         name = f"{level['name']} ({TOO_SMALL})" if level["too_small"] and not others else level["name"]
-        rows.append([name, str(level["speakers"] or "-"), f"{level['clips']:,}", *_level_cells(level)])
+        rows.append([name, str(level["speakers"] or "-"), f"{level['clips']:,}", *_level_cells(results, level)])
     if column == "fold":
         notes = [f"{s}: mean {v['mean']:.2f}, deviation {v['deviation']:.2f}." for s, v in scored["spread"].items()]
     else:
@@ -109,16 +109,23 @@ def _level_title(results: Results, by: str) -> str:
     return title[0].upper() + title[1:]
 
 
+def _compared(results: Results) -> list[str]:
+    """The systems whose change is shown. Where one answers the reader's question, the others' would only widen it."""
+    others = list(results["scores"])[1:]
+    pair = named_pair(results) or ()
+    return [system for system in others if system in pair] or others
+
+
 def _level_header(results: Results) -> list[str]:
-    header, (_, *others) = list(results["scores"]), results["scores"]
-    for system in others:
-        header += ["Change" if len(others) == 1 else f"Change, {system}", "Verdict"]
+    header = list(results["scores"])
+    for system in _compared(results):
+        header += ["Change" if len(results["scores"]) == 2 else f"Change, {system}", "Verdict"]
     return header
 
 
-def _level_cells(level: dict[str, Any]) -> list[str]:
+def _level_cells(results: Results, level: dict[str, Any]) -> list[str]:
     cells = [figure(entry["rate"], None if level["too_small"] else entry["ci"]) for entry in level["scores"].values()]
-    for entry in level["comparisons"].values():
+    for entry in map(level["comparisons"].get, _compared(results)):
         cells += [figure(entry["difference"], None if level["too_small"] else entry["ci"], "+"), entry["verdict"]]
     return cells
 
@@ -126,7 +133,7 @@ def _level_cells(level: dict[str, Any]) -> list[str]:
 def switching_tables(results: Results) -> list[Grid]:
     if not (switching := results.get("code_switching")):
         return []
-    rows = [[level["name"], f"{level['words']:,}", *_level_cells(level)] for level in switching["error_rates"]]
+    rows = [[level["name"], f"{level['words']:,}", *_level_cells(results, level)] for level in switching["error_rates"]]
     note = "Switch points are the words just before and after a change of language."
     rates = Grid(
         _level_title(results, "language of the word"), ["Language", "Words", *_level_header(results)], rows, 1, (note,)

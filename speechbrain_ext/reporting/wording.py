@@ -39,10 +39,15 @@ def leading_rate(results: Results, system: str) -> dict[str, Any]:
     return {"rate": entry[results["measure"]], "ci": (entry if results["measure"] == "wer" else entry["mixed"])["ci"]}
 
 
+def named_pair(results: Results) -> Sequence[str] | None:
+    """The headline, or else before and after tuning."""
+    return results.get("headline") or ((BEFORE, AFTER) if {BEFORE, AFTER} <= results["scores"].keys() else None)
+
+
 def leading_pair(results: Results) -> dict[str, Any] | None:
-    """The comparison that answers the reader's question: the headline, before and after tuning, or the best two."""
+    """The comparison that answers the reader's question: of the named pair, or else of the best two."""
     ranked = sorted(results["scores"], key=lambda system: leading_rate(results, system)["rate"])
-    pair = set(results.get("headline") or ((BEFORE, AFTER) if {BEFORE, AFTER} <= set(ranked) else ranked[:2]))
+    pair = set(named_pair(results) or ranked[:2])
     return next((entry for entry in results["comparisons"] if {entry["baseline"], entry["system"]} == pair), None)
 
 
@@ -57,7 +62,7 @@ def answer(results: Results) -> str:
         claim = f"Fine-tuning took {measure} from {before:.1f}% to {after:.1f}%"
     else:
         claim = f"{pair['system']} has a {measure} of {after:.1f}% against {before:.1f}% for {pair['baseline']}"
-    return f"{claim} on {sample(results)}: {_change(pair)}."
+    return f"{claim} on {sample(results)}: {change_in_words(pair)}."
 
 
 def findings(results: Results) -> list[str]:
@@ -75,7 +80,7 @@ def findings(results: Results) -> list[str]:
             lines.append(f"{claim} for: {'; '.join(worse)}." if worse else f"There is no group for which {claim}.")
     if (standard := results.get("regression")) and (change := leading_pair(standard)):
         before, after = (leading_rate(standard, change[role])["rate"] for role in ("baseline", "system"))
-        lines.append(f"On standard English, WER went from {before:.1f}% to {after:.1f}%: {_change(change)}.")
+        lines.append(f"On standard English, WER went from {before:.1f}% to {after:.1f}%: {change_in_words(change)}.")
     return lines + _language_findings(results, system)
 
 
@@ -92,7 +97,7 @@ def _language_findings(results: Results, system: str) -> list[str]:
         f"{system} recognises {coverage:.1f}% of the words and gives {accuracy:.1f}% of those the right language; "
         f"calling them all {switching['languages'][0]} would give {majority:.1f}%."
     ]
-    changes = [f"{e['f1']} {_change(e)}" for e in switching["comparisons"] if e["system"] == system]
+    changes = [f"{e['f1']} {change_in_words(e)}" for e in switching["comparisons"] if e["system"] == system]
     return [*lines, f"Its F1 against the word list's: {'; '.join(changes)}."] if changes else lines
 
 
@@ -105,7 +110,7 @@ def method(results: Results) -> str:
     )
 
 
-def _change(comparison: dict[str, Any]) -> str:
+def change_in_words(comparison: dict[str, Any]) -> str:
     return (
         f"{comparison['difference']:+.1f} points{_interval(comparison['ci'], '+')}, {FINDINGS[comparison['verdict']]}"
     )

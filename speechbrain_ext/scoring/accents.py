@@ -20,6 +20,8 @@ def score_accents(predictions: Predictions, bootstrap: Bootstrap) -> dict[str, d
 
 def _score(true: np.ndarray, predicted: np.ndarray, bootstrap: Bootstrap) -> dict[str, Any]:
     known = true != ""
+    spelling = {name.casefold(): name for name in true.tolist()}
+    predicted = np.array([spelling.get(name.casefold(), name) for name in predicted.tolist()])
     (accuracy,) = bootstrap.rates([known & (true == predicted)], known)
     counts = Counter(true[known].tolist())
     confusions = {name: Counter(predicted[true == name].tolist()) for name in sorted(counts)}

@@ -57,11 +57,11 @@ class AdaLNBrain(AccentBase):
 
     def compare_accents(self, batch: Batch, system: str) -> Columns:
         """The predicted, the true and a random accent, on one pass of the encoder."""
-        model, heard, info = self.model, self.heard(batch), {}
+        model, heard, info = self.model, self.model.hear(batch.waves), {}
         probabilities = self.probabilities(heard)
         shares = {system: model.shares_for(probabilities)}
         suffix = "" if system == AFTER else f"_{system}"
-        if model.accents and self.has_classifier:
+        if model.has_classifier:
             confidence, best = probabilities.max(-1)
             info[PREDICTED + suffix] = [model.accents[index] for index in best.tolist()]
             info["info_confidence" + suffix] = [f"{value:.3f}" for value in confidence.tolist()]

@@ -18,7 +18,6 @@ from speechbrain_ext.brains.ctc import CTCBase
 from speechbrain_ext.brains.tags import TagsBase, tag_languages
 from speechbrain_ext.experiment import run_recipe
 from speechbrain_ext.models.ctc import ctc_loss
-from speechbrain_ext.text.alphabet import spelled
 
 
 class CTCTagsBrain(TagsBase, CTCBase):
@@ -27,7 +26,7 @@ class CTCTagsBrain(TagsBase, CTCBase):
         return tags_of(tag_languages(hparams, corpus))
 
     def target_text(self, clip: Clip) -> str:
-        return self.with_tags(clip, spelled)
+        return self.with_tags(clip, self.spelled)
 
     def compute_forward(self, batch: Batch, stage: sb.Stage) -> list[Tensor]:
         return self.modules.model(self.encoder_inputs(batch, stage))

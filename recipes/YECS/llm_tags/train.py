@@ -17,7 +17,7 @@ from data_prep.clips import Clip
 from speechbrain_ext.batching import Batch
 from speechbrain_ext.brains.speech_encoder import SpeechEncoderBase
 from speechbrain_ext.brains.tags import TagsBase, tag_languages
-from speechbrain_ext.brains.tokens import Scores, token_loss, why_too_long
+from speechbrain_ext.brains.tokens import token_loss, why_too_long
 from speechbrain_ext.experiment import run_recipe
 from speechbrain_ext.models.speech_llm import SpeechLLM
 
@@ -27,9 +27,10 @@ class LLMTagsBrain(TagsBase, SpeechEncoderBase):
 
     @classmethod
     def build_modules(cls, hparams: dict[str, Any], corpus: Sequence[Clip]) -> dict[str, torch.nn.Module]:
-        llm, tokenizer = hparams["text_model"]()
-        languages = tag_languages(hparams, corpus)
-        return {"model": SpeechLLM(hparams["encoder"](), llm, tokenizer, languages, hparams["stack"])}
+        llm, vocabulary = hparams["text_model"](languages=tag_languages(hparams, corpus))
+        texts = [clip.text for clip in corpus]
+        tokens = {token for text in map(hparams["targets"](texts), texts) for token in vocabulary.encode(text)[:-1]}
+        return {"model": SpeechLLM(hparams["encoder"](), llm, vocabulary, hparams["stack"], sorted(tokens))}
 
     @cached_property
     def target_text(self) -> Callable[[str], str]:
@@ -44,12 +45,22 @@ class LLMTagsBrain(TagsBase, SpeechEncoderBase):
     def why_untrainable(self, clip: Clip) -> str | None:
         return why_too_long(self.modules.model, clip, 1 + self.count_targets(clip))
 
-    def compute_forward(self, batch: Batch, stage: sb.Stage) -> Scores:
-        targets = [self.target(clip) for clip in batch.clips]
-        return self.modules.model(self.encoder_inputs(batch, stage), targets), targets
+    def compute_forward(self, batch: Batch, stage: sb.Stage) -> tuple[list[Tensor], Tensor | None]:
+        """For its first steps the projector learns alone, which costs a small part of a whole step."""
+        heard, spotted = self.modules.model.hear(self.encoder_inputs(batch, stage))
+        if self.optimizer_step < self.head_steps:
+            return spotted, None
+        return spotted, self.modules.model(heard, [self.target(clip) for clip in batch.clips])
 
-    def compute_objectives(self, predictions: Scores, batch: Batch, stage: sb.Stage) -> Tensor:
-        return token_loss(*predictions)
+    def compute_objectives(
+        self, predictions: tuple[list[Tensor], Tensor | None], batch: Batch, stage: sb.Stage
+    ) -> Tensor:
+        (spotted, logits), targets = predictions, [self.target(clip) for clip in batch.clips]
+        loss = self.modules.model.projector.loss(spotted, targets)
+        return loss if logits is None else loss + token_loss(logits, targets)
+
+    def validate(self) -> dict[str, float]:
+        return super().validate() if self.optimizer_step > self.head_steps else {}
 
     def transcribe(self, waves: list[Tensor], language: str) -> list[str]:
         return self.closed(self.hparams.transcriber(self.modules.model, waves, language))

@@ -19,15 +19,14 @@ from speechbrain_ext.brains.tags import TagsBase
 from speechbrain_ext.brains.tokens import Scores, token_loss
 from speechbrain_ext.brains.whisper import WhisperBase
 from speechbrain_ext.experiment import run_recipe
-from speechbrain_ext.models.whisper.tag_tokens import add_tag_tokens
+from speechbrain_ext.models.whisper.tag_tokens import use_tags
 
 
 class WhisperTagsBrain(TagsBase, WhisperBase):
     def __init__(self, hparams: dict[str, Any], corpus: Sequence[Clip], name: str = "Training") -> None:
         super().__init__(hparams, corpus, name)
         self.whisper.model.generation_config.suppress_tokens = []
-        if self.languages:
-            add_tag_tokens(self.whisper, self.languages)
+        use_tags(self.whisper, self.languages)
         self.spoken = languages_in(map(tagged_text, filter(has_tags, corpus)))
         if self.hparams.language == "auto":
             known = filter(self.whisper.vocabulary.has_token_for, self.spoken)

@@ -37,6 +37,7 @@ class AccentWhisper(nn.Module):
             raise InputError(f"--accent_choice is one of {', '.join(CHOICES)}, not '{choice}'.")
         self.whisper = whisper.requires_grad_(False)
         self.accents, self.stride, self.choice = list(accents), stride, choice
+        self.learned_from: set[str] = set()
         config = whisper.model.config
         self.classifier = AccentClassifier(config.encoder_layers + 1, config.d_model, max(1, len(accents)))
         self.modulator = Modulator(whisper.model.model.decoder, len(accents) + 1)
@@ -59,6 +60,10 @@ class AccentWhisper(nn.Module):
             heard.append({"states": states[:size].clone(), "bias": bias[:size].clone(), "layers": frames})
         return heard
 
+    @property
+    def has_classifier(self) -> bool:
+        return bool(self.classifier.output.weight.any())
+
     def identify(self, heard: list[Heard]) -> Tensor:
         """[clip, accent] logits."""
         return self.classifier([clip["layers"] for clip in heard])
@@ -66,14 +71,17 @@ class AccentWhisper(nn.Module):
     def shares_for(self, probabilities: Tensor) -> Tensor:
         """Each embedding's share, from the classifier's probabilities."""
         neutral = len(self.accents)
-        if self.choice == "mixed" and self.accents:
+        if not self.has_classifier:
+            return self.shares_of([None] * len(probabilities))
+        if self.choice == "mixed":
             return nn.functional.pad(probabilities, (0, 1))
         confidence, best = probabilities.max(-1)
         return one_hot(best.where(confidence > SURE_ABOVE, neutral) if self.choice == "neutral" else best, neutral + 1)
 
     def shares_of(self, accents: Sequence[str | None]) -> Tensor:
         """An accent that the model does not know gets the neutral embedding."""
-        indices = [self.accents.index(name) if name in self.accents else len(self.accents) for name in accents]
+        known = {name.casefold(): index for index, name in enumerate(self.accents)}
+        indices = [known.get((name or "").casefold(), len(self.accents)) for name in accents]
         return one_hot(torch.tensor(indices), len(self.accents) + 1)
 
     def start_decoding(self, heard: list[Heard], shares: Tensor) -> DecoderPass:
@@ -106,7 +114,11 @@ class AccentWhisper(nn.Module):
         heard = self.hear(waves)
         if accent is None:
             probabilities = self.identify(heard).softmax(-1)
-            shares, names = self.shares_for(probabilities), [self.accents[i] for i in probabilities.argmax(-1).tolist()]
+            best = probabilities.argmax(-1).tolist()
+            shares, names = (
+                self.shares_for(probabilities),
+                [self.accents[i] if self.has_classifier else "" for i in best],
+            )
         else:
             shares = self.shares_of(names := [self._known(accent)] * len(waves))
         return list(zip(self.decode(waves, heard, shares, Transcriber(), language), names, strict=True))

@@ -23,7 +23,12 @@ def save_accent_model(model: AccentWhisper, folder: Path, base_model: str) -> No
     if not Path(base_model).exists():
         snapshot = Path(str(try_to_load_from_cache(base_model, "config.json", revision=model.revision))).parent
         base = {"base_model": base_model, "revision": snapshot.name or None}
-    own = {"accents": model.accents, "stride": model.stride, "choice": model.choice}
+    own = {
+        "accents": model.accents,
+        "stride": model.stride,
+        "choice": model.choice,
+        "clips": sorted(model.learned_from),
+    }
     write_text(folder / SETTINGS, json.dumps({**base, "fingerprint": _fingerprint(model), **own}, ensure_ascii=False))
     save_file({k: v for k, v in model.state_dict().items() if not k.startswith("whisper.")}, folder / WEIGHTS)
 
@@ -42,7 +47,7 @@ def load_accent_model(
     if not model or _fingerprint(model) != settings["fingerprint"]:
         raise InputError(f"{folder} was trained on another Whisper. Pass that one's folder as --base_model.")
     model.load_state_dict(load_file(folder / WEIGHTS), strict=False)
-    model.revision = settings["revision"]
+    model.revision, model.learned_from = settings["revision"], set(settings["clips"])
     return model.eval()
 
 

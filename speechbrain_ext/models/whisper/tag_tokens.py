@@ -14,14 +14,23 @@ from tokenizers import AddedToken
 from tokenizers.models import BPE
 
 from data_prep.tags import tags_of
+from speechbrain_ext.decoding.spans import SpanGrammar
 from speechbrain_ext.models.whisper.network import Whisper
 from speechbrain_ext.models.whisper.vocabulary import Vocabulary
 
 
-def add_tag_tokens(whisper: Whisper, languages: Sequence[str]) -> None:
+def use_tags(whisper: Whisper, languages: Sequence[str]) -> None:
+    """Decode with these languages' tags alone, whichever the checkpoint has had before."""
+    tags = [f" {tag}" for tag in tags_of(languages)]
+    if new := [tag for tag in tags if tag not in whisper.vocabulary.ids]:
+        _add_tokens(whisper, new)
+    vocabulary = whisper.vocabulary
+    vocabulary.grammar = SpanGrammar.of({tag.strip(): vocabulary.ids[tag] for tag in tags}, vocabulary.end)
+
+
+def _add_tokens(whisper: Whisper, tags: list[str]) -> None:
     whisper.processor = copy.deepcopy(whisper.processor)  # other models share it
     tokenizer = whisper.processor.tokenizer
-    tags = [f" {tag}" for tag in tags_of(languages)]
     spellings = [tokenizer.encode(tag, add_special_tokens=False) for tag in tags]
     bpe = json.loads(tokenizer.backend_tokenizer.to_str())["model"]
     vocabulary, merges = bpe["vocab"], list(map(tuple, bpe["merges"]))

@@ -9,7 +9,7 @@ batch_size: 2
 lr: 0.1
 lr_encoder: 5.0e-6
 max_grad_norm: 5.0
-newbob: {head: 0.8, encoder: 0.9}  # each rate's factor, when an epoch gains under 0.25% in validation loss
+newbob: true
 head_steps: 0
 time_masking: 0.0
 precision: fp32

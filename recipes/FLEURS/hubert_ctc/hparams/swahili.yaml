@@ -19,7 +19,7 @@ lr: 1.0e-3                      # the head's
 lr_encoder: 1.0e-4
 warmup_steps: 50
 head_steps: 200                 # the head learns alone for these steps, or half of all
-newbob: null                    # null is warm-up and linear decay; see reference.yaml
+newbob: false                   # in place of warm-up and linear decay, lower both rates when validation stalls
 speeds: [95, 100, 105]          # percent; a frozen encoder hears 100 alone
 time_masking: 0.05              # SpecAugment: the share of the speech to hide
 

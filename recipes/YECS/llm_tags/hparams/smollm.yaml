@@ -15,7 +15,7 @@ language: auto
 base_model: openai/whisper-base # the encoder: any HuBERT, wav2vec2, WavLM, MMS or Whisper checkpoint
 llm: HuggingFaceTB/SmolLM2-135M-Instruct  # any causal language model
 lora_rank: 16
-stack: 5                        # encoder frames in one position of the language model
+stack: 4                        # encoder frames in one of the projector's
 freeze: encoder                 # nothing, feature_extractor or encoder
 cache_gb: 20.0                  # disk for the frozen part's output; past it, that is computed again
 
@@ -25,7 +25,7 @@ batch_size: 8
 lr: 1.0e-3                      # of the projector and the adapters
 lr_encoder: 1.0e-4
 warmup_steps: 30
-head_steps: 200                 # before an encoder that is not frozen starts to learn
+head_steps: 3000                # the projector learns alone for these steps, or half of all
 speeds: [100]
 targets: !name:speechbrain_ext.text.targets.as_whisper_writes
 
