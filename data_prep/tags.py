@@ -51,7 +51,10 @@ def tagged(words: Sequence[str], languages: Sequence[str]) -> str:
 
 
 def parse(text: str, languages: Collection[str] | None = None) -> Parsed:
-    """Any text can be parsed. A word takes the language of the innermost span that is open."""
+    """Any text can be parsed. A word takes the language of the innermost span that is open.
+
+    Where none is, it takes that of a closing tag that follows.
+    """
     words: list[str] = []
     labels: list[str | None] = []
     spans: list[str] = []
@@ -63,7 +66,7 @@ def parse(text: str, languages: Collection[str] | None = None) -> Parsed:
         if spans:
             labels += [spans[-1]] * len(run)
         elif any(map(is_spoken, run)):
-            labels += [None] * len(run)
+            labels += [tag[2] if tag and tag[1] else None] * len(run)
             malformed += 1
         else:  # the full stop of `</en>.` belongs to its word
             labels += [labels[-1] if labels else None] * len(run)

@@ -160,7 +160,7 @@ def test_one_run_compares_tags_with_the_control(family, yecs, request, random_wh
         ),
         "ctc": (
             CTCTagsBrain,
-            {"seeds": 2, "beam_size": 4, "max_steps": 24, "warmup_steps": 0, "language_model": "null"},
+            {"seeds": 2, "beam_size": 4, "language_model": "null"},
         ),
         "llm": (LLMTagsBrain, {"llm": request.getfixturevalue("random_llm"), "max_new_tokens": 5}),
     }[family]

@@ -22,6 +22,8 @@ class SpeechEncoderBase(RecipeBrain):
     """Its module `model` has an `encoder`, and is called with what that one's frozen part gives."""
 
     has_untuned_baseline = False
+    most_alone = 0.5
+    """The largest share of the steps in which the head learns alone."""
 
     @property
     def encoder(self) -> SpeechEncoder:
@@ -35,7 +37,7 @@ class SpeechEncoderBase(RecipeBrain):
     @property
     def head_steps(self) -> int:
         """The head starts alone: a random one's gradients would wreck the encoder before it learns anything."""
-        return min(self.hparams.head_steps, self.total_steps // 2)
+        return min(self.hparams.head_steps, int(self.most_alone * self.total_steps))
 
     def fit_batch(self, batch: Batch) -> Tensor:
         self._freeze("encoder" if self.optimizer_step < self.head_steps else self.encoder.lasting_freeze)

@@ -60,7 +60,9 @@ class LLMVocabulary:
 
 
 class SpeechLLM(nn.Module):
-    """The language model reads the projector's vectors, then our start token, and goes on with the text.
+    """The language model reads our start token, the projector's vectors and that token again, then writes the text.
+
+    A pretrained model that meets a token a second time expects what followed it the first time.
 
     `tokens` are those that the projector can spot: the corpus's.
     """
@@ -72,20 +74,24 @@ class SpeechLLM(nn.Module):
     ) -> None:
         super().__init__()
         self.encoder, self.llm, self.vocabulary = encoder, llm, vocabulary
-        embeddings, ours = llm.get_input_embeddings().weight.detach(), 1 + len(vocabulary.tags)
-        room = llm.config.max_position_embeddings - encoder.count_frames(self.max_samples) // stack - 1
+        embeddings = llm.get_input_embeddings().weight.detach()
+        room = llm.config.max_position_embeddings - encoder.count_frames(self.max_samples) // stack - 2
         self.max_tokens: int = min(MAX_TOKENS, room)
         self.projector = Projector(encoder.width, embeddings.shape[1], stack, tokens)
-        self.read = nn.Embedding.from_pretrained(embeddings.std() * torch.randn_like(embeddings[:ours]), freeze=False)
-        self.write = nn.Linear(embeddings.shape[1], ours)
+        spellings = [vocabulary.tokenizer.encode(text, add_special_tokens=False) for text in ("\n", *vocabulary.tags)]
+        self.read = nn.Embedding.from_pretrained(
+            torch.stack([embeddings[ids].mean(0) for ids in spellings]), freeze=False
+        )
+        self.write = nn.Linear(embeddings.shape[1], len(spellings))
 
     @property
     def head(self) -> nn.Module:
         return nn.ModuleDict({"projector": self.projector, "read": self.read, "write": self.write})
 
     def hear(self, inputs: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        """The projector's output, from what the encoder's frozen part gives."""
-        return self.projector(self.encoder(inputs), self.llm.get_input_embeddings().weight)
+        """Each clip's prompt and the projector's log-probabilities, from what the encoder's frozen part gives."""
+        vectors, spotted = self.projector(self.encoder(inputs), self.llm.get_input_embeddings().weight)
+        return [torch.cat([self.read.weight[:1], clip]) for clip in vectors], spotted
 
     def embed(self, tokens: list[int]) -> Tensor:
         ids, size = torch.tensor(tokens, device=self.llm.device), self.vocabulary.size

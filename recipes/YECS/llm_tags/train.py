@@ -24,6 +24,7 @@ from speechbrain_ext.models.speech_llm import SpeechLLM
 
 class LLMTagsBrain(TagsBase, SpeechEncoderBase):
     family = "llm"
+    most_alone = 0.75
 
     @classmethod
     def build_modules(cls, hparams: dict[str, Any], corpus: Sequence[Clip]) -> dict[str, torch.nn.Module]:

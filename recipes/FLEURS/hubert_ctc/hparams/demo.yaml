@@ -5,6 +5,6 @@ output_folder: results/FLEURS/hubert_ctc/demo
 corpus: synthetic_demo
 language: en
 base_model: openai/whisper-tiny
-epochs: 4
-batch_size: 4
+epochs: 6
+valid_every: 144
 warmup_steps: 20

@@ -4,7 +4,7 @@ output_folder: results/YECS/llm_tags/demo
 
 corpus: synthetic_switching
 base_model: openai/whisper-tiny
-epochs: 8
+epochs: 12
 batch_size: 4
 warmup_steps: 10
-valid_every: 144
+valid_every: 216

@@ -20,12 +20,12 @@ freeze: encoder                 # nothing, feature_extractor or encoder
 cache_gb: 20.0                  # disk for the frozen part's output; past it, that is computed again
 
 # Training
-epochs: 10
+epochs: 8
 batch_size: 8
 lr: 1.0e-3                      # of the projector and the adapters
 lr_encoder: 1.0e-4
 warmup_steps: 30
-head_steps: 3000                # the projector learns alone for these steps, or half of all
+head_steps: 3000                # the projector learns alone for these steps, or three quarters of all
 speeds: [100]
 targets: !name:speechbrain_ext.text.targets.as_whisper_writes
 

@@ -13,6 +13,6 @@ language: auto                  # the most frequent of the corpus's languages th
 regression_corpus: null
 
 lr: 1.0e-4
-epochs: 5
+epochs: 4
 max_steps: null
 valid_every: null
