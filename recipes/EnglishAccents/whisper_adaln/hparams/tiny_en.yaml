@@ -23,7 +23,7 @@ warmup_share: 0.05
 lr_classifier: 1.0e-3
 classifier_epochs: 2
 classifier_steps: 300           # a small corpus gets more epochs, to reach this many steps
-epochs: 3
+epochs: 2
 lr: 1.0e-3
 lr_embeddings: 1.0e-2
 neutral_share: 0.2              # of the clips, trained with the neutral embedding in place of their accent's
