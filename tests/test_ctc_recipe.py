@@ -16,6 +16,7 @@ from speechbrain_ext.decoding.ctc import CTCDecoder, greedy
 from speechbrain_ext.frozen_outputs import FrozenOutputs
 from speechbrain_ext.history import Check, History
 from speechbrain_ext.models.ctc import CTCModel
+from speechbrain_ext.models.speech.attention import KEEP_WEIGHTS_UP_TO, attend_by_head
 from speechbrain_ext.models.speech.loading import load_encoder
 from speechbrain_ext.scoring import read_predictions
 from speechbrain_ext.text.alphabet import Alphabet, spelled
@@ -59,6 +60,14 @@ def test_each_family_equals_transformers_alone_and_in_a_padded_batch(family, set
         for found in (encoder.frozen_part(waves), encoder.attend(encoder.extract(waves))):
             torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
     assert [encoder.count_frames(len(wave)) for wave in waves] == list(map(len, expected))
+
+
+@pytest.mark.parametrize("frames", [20, KEEP_WEIGHTS_UP_TO + 1])
+def test_attention_by_head_has_torchs_values_and_gradients(frames):
+    inputs = [torch.randn(1, 2, frames, 4, requires_grad=True) for _ in range(3)]
+    ours = attend_by_head(None, *inputs, None, scaling=0.5)[0].transpose(1, 2)
+    outputs = ours, torch.nn.functional.scaled_dot_product_attention(*inputs)
+    torch.testing.assert_close(*((out, *torch.autograd.grad(out.square().sum(), inputs)) for out in outputs))
 
 
 @pytest.mark.parametrize("source", ["random_hubert", "random_whisper"])

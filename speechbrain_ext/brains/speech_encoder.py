@@ -47,6 +47,10 @@ class SpeechEncoderBase(RecipeBrain):
         self.encoder.freeze = part
         self.encoder.train(self.modules.training)
 
+    def seconds_of_work(self, clip: Clip) -> float:
+        """Attention's memory grows with the square of the length."""
+        return clip.duration * (1 + clip.duration / 20)
+
     def speeds(self, stage: sb.Stage) -> list[int]:
         """In percent. A frozen encoder hears one, so that its output is computed once."""
         return self.hparams.speeds if stage == sb.Stage.TRAIN and self.encoder.freeze != "encoder" else [100]

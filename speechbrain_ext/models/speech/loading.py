@@ -6,6 +6,7 @@ from transformers import AutoConfig, AutoFeatureExtractor, AutoModel
 from data_prep.errors import InputError
 from speechbrain_ext.hardware import choose_device, choose_precision
 from speechbrain_ext.models.hub import loading
+from speechbrain_ext.models.speech.attention import BY_HEAD
 from speechbrain_ext.models.speech.encoder import SpeechEncoder
 from speechbrain_ext.models.speech.wav2vec import Wav2VecEncoder
 from speechbrain_ext.models.speech.whisper import WhisperSpeechEncoder
@@ -38,10 +39,10 @@ def load_encoder(
                 source, dtype=torch.float32, key_mapping={r"^(model\.)?encoder\.": ""}
             )
         else:
-            # torch's fused CPU attention leaves the bf16 instructions idle.
-            plain = choose_device("auto") == "cpu" and choose_precision("auto", "cpu") == "bf16"
+            bf16_cpu = choose_device("auto") == "cpu" and choose_precision("auto", "cpu") == "bf16"
+            attention = BY_HEAD if bf16_cpu and family != "wavlm" else None  # WavLM has only its own
             model = AutoModel.from_pretrained(
-                source, dtype=torch.float32, attn_implementation="eager" if plain else None, **WAV2VEC_SETTINGS
+                source, dtype=torch.float32, attn_implementation=attention, **WAV2VEC_SETTINGS
             )
     kind = WhisperSpeechEncoder if family == "whisper" else Wav2VecEncoder
     return kind(model, extractor, freeze, time_masking, gradient_checkpointing).eval()
