@@ -1,5 +1,6 @@
 import csv
 from dataclasses import replace
+from itertools import product
 
 import pytest
 import torch
@@ -9,18 +10,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from data_prep.errors import InputError
-from data_prep.tags import parse
+from data_prep.tags import parse, tagged, tags_of
 from recipes.YECS.ctc_tags.train import CTCTagsBrain
 from recipes.YECS.llm_tags.train import LLMTagsBrain
 from recipes.YECS.whisper_tags.train import WhisperTagsBrain
 from speechbrain_ext.decoding.ctc import CTCDecoder, SearchOptions
+from speechbrain_ext.decoding.ctc_spans import best_spans
 from speechbrain_ext.decoding.search import Rules, beam_search, greedy_search
 from speechbrain_ext.decoding.spans import SpanGrammar
 from speechbrain_ext.decoding.transcriber import Transcriber
+from speechbrain_ext.models.ctc import ctc_loss
 from speechbrain_ext.models.speech_llm import SpeechLLM
 from speechbrain_ext.models.whisper.loading import load_whisper
 from speechbrain_ext.scoring import read_predictions
-from speechbrain_ext.text.alphabet import spelled
+from speechbrain_ext.text.alphabet import Alphabet, spelled
 
 TEXT, TAGS = "Mo fẹ́ — coffee-cup, jọ̀wọ́.", "yo yo yo English yo"
 TAGGED = "<yo> Mo fẹ́ — </yo> <English> coffee-cup, </English> <yo> jọ̀wọ́. </yo>"
@@ -103,6 +106,20 @@ def test_ctc_tags_are_one_label_and_follow_split_words(random_hubert, clips):
     assert "<English> coffee cup </English>" in brain.with_tags(clips[0], spelled)
     labels = [brain.model.alphabet.labels[label] for label in brain.target(clip)]
     assert labels[:4] == ["<Yorùbá>", "m", "o", " "] and labels[8:11] == ["</Yorùbá>", "<English>", "c"]
+
+
+@given(st.integers(0, 10_000))
+def test_ctc_spans_are_those_of_the_best_path_that_a_slow_search_finds(seed):
+    alphabet, words = Alphabet.of(["a"], tags_of("xy")), ["a", "aa", "a"]
+    log_probs = 30 * torch.randn(16, len(alphabet.labels), generator=torch.Generator().manual_seed(seed)).double()
+
+    def loss(text):  # so sharp that the best path is all but the whole sum
+        return float(ctc_loss([100 * log_probs], [alphabet.encode(text)]) * len(alphabet.encode(text)))
+
+    found = best_spans(words, log_probs.numpy(), alphabet, "xy")
+    best = min(loss(tagged(words, labels)) for labels in product("xy", repeat=3))
+    assert loss(found) <= best + 1
+    assert best_spans(words, log_probs.numpy()[:3], alphabet, "xy") == "<x> a aa a </x>"
 
 
 def test_tags_are_no_errors_when_the_language_model_is_tuned():

@@ -12,10 +12,11 @@ import speechbrain as sb
 from torch import Tensor
 
 from data_prep.clips import Clip
-from data_prep.tags import tags_of
+from data_prep.tags import parse, tags_of
 from speechbrain_ext.batching import Batch
 from speechbrain_ext.brains.ctc import CTCBase
 from speechbrain_ext.brains.tags import TagsBase, tag_languages
+from speechbrain_ext.decoding.ctc_spans import best_spans
 from speechbrain_ext.experiment import run_recipe
 from speechbrain_ext.models.ctc import ctc_loss
 
@@ -35,8 +36,13 @@ class CTCTagsBrain(TagsBase, CTCBase):
         return ctc_loss(log_probs, [self.target(clip) for clip in batch.clips])
 
     def transcribe(self, waves: list[Tensor], language: str) -> list[str]:
-        """CTC decides each frame by itself, so its spans are closed after the search."""
-        return self.closed(self.decoder.best(self.model.posteriors(waves)))
+        """The search finds the words, and a second pass their best well-formed spans."""
+        posteriors = self.model.posteriors(waves)
+        texts = self.decoder.best(posteriors)
+        if not self.languages:
+            return texts
+        words = (parse(text, self.languages).words for text in texts)
+        return [best_spans(*clip, self.model.alphabet, self.languages) for clip in zip(words, posteriors, strict=True)]
 
 
 if __name__ == "__main__":
