@@ -44,9 +44,10 @@ def time_ours(model: str, clips: list[Clip], column: str) -> tuple[float, float,
         training = seconds_of(brain.train, brain.corpus)
     torch.nn.init.zeros_(brain.model.eval().modulator.weight)  # so that both write the same tokens
     conditioned = plain = 0.0
-    for batch in map(read_batch, by_length(clips[:160], BATCH_SIZE)):
-        conditioned += seconds_of(brain.model.transcribe, batch.waves)
-        plain += seconds_of(Transcriber(), brain.whisper, batch.waves)
+    for batch in map(read_batch, by_length(clips[:96], BATCH_SIZE)):
+        # Each twice, since the first to meet a shape pays for its kernels.
+        conditioned += min(seconds_of(brain.model.transcribe, batch.waves) for _ in range(2))
+        plain += min(seconds_of(Transcriber(), brain.whisper, batch.waves) for _ in range(2))
     return training, conditioned, plain
 
 

@@ -42,7 +42,7 @@ def time_ours(model: str, clips: list[Clip], freeze: str, precision: str) -> lis
 def time_speechbrain(model: str, clips: list[Clip], freeze: str, precision: str) -> list[float]:
     import speechbrain as sb
     import torch
-    from huggingface_hub import snapshot_download
+    import transformers
     from speechbrain.dataio.batch import PaddedBatch
     from speechbrain.integrations.huggingface.wav2vec2 import Wav2Vec2
     from speechbrain.lobes.models.VanillaNN import VanillaNN
@@ -72,10 +72,11 @@ def time_speechbrain(model: str, clips: list[Clip], freeze: str, precision: str)
 
     quiet_libraries()
     alphabet = Alphabet.of(spelled(clip.text) for clip in clips)
-    source = snapshot_download(model, allow_patterns=["*.json", "model.safetensors"])
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(prefix="wav2vec2") as folder:
+        transformers.AutoModel.from_pretrained(model, **WAV2VEC_SETTINGS).save_pretrained(folder)
+        transformers.AutoFeatureExtractor.from_pretrained(model).save_pretrained(folder)
         frozen = {"freeze": freeze == "encoder", "freeze_feature_extractor": freeze == "feature_extractor"}
-        encoder = Wav2Vec2(source, folder, output_norm=True, **frozen, **WAV2VEC_SETTINGS)
+        encoder = Wav2Vec2(folder, folder, output_norm=True, **frozen)
     encoder.model.encoder.pos_conv_embed.requires_grad_(freeze == "nothing")  # as ours does
     encoder.model.set_attn_implementation("eager" if precision == "bf16" else "sdpa")  # the faster for each
     hidden = VanillaNN([None, None, encoder.model.config.hidden_size], torch.nn.LeakyReLU, 2, 1024)
@@ -92,7 +93,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus")
     parser.add_argument("--model", default="facebook/wav2vec2-base-960h")
-    parser.add_argument("--batches", type=int, default=5, help="in each of two epochs")
+    parser.add_argument("--batches", type=int, default=3, help="in each of two epochs")
     parser.add_argument("--precision", default="bf16", choices=("bf16", "fp32"))
     options = parser.parse_args()
     clips = random.Random(0).sample(

@@ -16,7 +16,7 @@ from speechbrain_ext.decoding.search import Stepper
 from speechbrain_ext.hardware import tune_cpu_memory
 from speechbrain_ext.progress import quiet_libraries
 
-CLIPS = 320
+CLIPS = 128
 
 
 class Dictated:
@@ -51,7 +51,7 @@ def main() -> None:
     sample = random.Random(0).sample(clips, min(CLIPS, len(clips)))
     brains = {name: recipe_brain(WhisperTagsBrain, clips, "tiny", "--systems", name) for name in ("plain", "tagged")}
     batches = map(read_batch, by_length(sample, brains["plain"].hparams.eval_batch_size))
-    times = [[seconds_to_decode(brain, batch) for brain in brains.values()] for batch in batches]
+    times = [[min(seconds_to_decode(brain, batch) for _ in range(2)) for brain in brains.values()] for batch in batches]
     print(f"| Targets | Tokens | Seconds |\n{'| --- ' * 3}|")
     for (name, brain), seconds in zip(brains.items(), zip(*times, strict=True), strict=True):
         print(f"| {name} | {sum(map(brain.count_targets, sample)):,} | {sum(seconds):.1f} |")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool1d, layer_norm, one_hot
+from torch.nn.functional import layer_norm, one_hot
 from torch.nn.utils.rnn import pad_sequence
 
 from data_prep.errors import InputError
@@ -52,8 +52,9 @@ class AccentWhisper(nn.Module):
         waves, layers = [wave[: self.whisper.max_samples] for wave in waves], list[list[Tensor]]()
         encoding, heard = self.whisper.encode(waves, layers), []
         for wave, states, bias, *own in zip(waves, encoding.states, encoding.bias, *layers, strict=True):
-            speech = torch.stack([layer[: speech_positions(len(wave))] for layer in own])
-            pooled = avg_pool1d(speech.mT, self.stride, ceil_mode=True).permute(2, 0, 1)
+            speech = torch.stack([layer[: speech_positions(len(wave))] for layer in own], dim=1)
+            whole = len(speech) // self.stride * self.stride
+            pooled = speech[:whole].unflatten(0, (-1, self.stride)).mean(1) if whole and self.stride > 1 else speech
             size = len(own[0])
             # Later layers are a hundred times larger than the first, and would drown it.
             frames = layer_norm(pooled, pooled.shape[-1:]).to(states.dtype)
