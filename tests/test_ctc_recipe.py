@@ -204,5 +204,5 @@ def test_a_wrong_setting_stops_the_run_before_training(options, message, brain_o
 @pytest.mark.slow
 def test_the_demo_learns_to_spell(tmp_path):
     scores = run_experiment(CTCBrain, "demo", output_folder=tmp_path)["scores"]
-    assert scores["greedy"]["strict"]["cer"] < 25
-    assert scores["beam_lm"]["strict"]["wer"] < scores["greedy"]["strict"]["wer"]
+    assert scores["greedy"]["basic"]["cer"] < 25
+    assert scores["beam_lm"]["basic"]["wer"] < scores["greedy"]["basic"]["wer"]
