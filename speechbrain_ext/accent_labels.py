@@ -1,6 +1,5 @@
 """Whatever the user conditions on, as the group `accent`: a column, bands of its numbers, or several crossed."""
 
-import math
 from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +8,7 @@ from data_prep.clips import Clip
 from data_prep.errors import InputError
 from data_prep.tables import column_key
 from speechbrain_ext.scoring.accents import ACCENT
+from speechbrain_ext.scoring.groups import as_number
 
 
 def with_accents(clips: list[Clip], columns: Sequence[str], edges: Sequence[str], required: bool) -> list[Clip]:
@@ -44,9 +44,6 @@ def _band(value: float, bounds: list[float]) -> str:
 
 
 def _number(text: str, place: str) -> float:
-    try:
-        if math.isfinite(number := float(text.replace(",", "."))):
-            return number
-    except ValueError:
-        pass
+    if (number := as_number(text)) is not None:
+        return number
     raise InputError(f"{place}: '{text}' is not a number, so it makes no band. Correct it, or leave it empty.")

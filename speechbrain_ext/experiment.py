@@ -111,11 +111,8 @@ class Experiment:
         brain, data = self._with_unheard_test(**self.variants[self.saved_variant]), self.data
         self._start_folder(brain)
         if brain.has_untuned_baseline:
-            brain = (
-                self._brain(start_from=None, base_model=brain.hparams.base_model)
-                if self.hparams.get("start_from")
-                else brain
-            )
+            if self.hparams.get("start_from"):
+                brain = self._brain(start_from=None, base_model=brain.hparams.base_model)
             self.outputs[BEFORE] = brain.predict(data.tested, "Untuned model")
             standard = brain.predict(data.standard, "Untuned model, standard English", "en")
             self.standard_outputs[BEFORE] = standard * len(data.folds)
@@ -200,8 +197,8 @@ class Experiment:
     ) -> Scored:
         predictions = self.folder.predictions(clips, outputs)
         self.folder.write_predictions(predictions, self.scoring.normalizers[0], prefix)
-        first, *_, last = [name for name in predictions.hypotheses if name not in self.hparams["other_models"]] * 2
-        headline = None if BEFORE in outputs else (first, last)
+        own = [name for name in predictions.hypotheses if name not in self.hparams["other_models"]]
+        headline = None if BEFORE in outputs else (own[0], own[-1])
         return score(predictions, replace(self.scoring, word_list=word_list, headline=headline))
 
     def _score_standard(self, scored: Scored) -> None:

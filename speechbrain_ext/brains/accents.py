@@ -100,7 +100,7 @@ class AccentBase(WhisperBase):
         return _hashed(clip) in self.model.learned_from
 
     def why_untrainable(self, clip: Clip) -> str | None:
-        if clip.groups.get(ACCENT) == (self.hparams.leave_out or object()):
+        if self.hparams.leave_out and clip.groups.get(ACCENT) == self.hparams.leave_out:
             return "of the accent that is left out"
         return super().why_untrainable(clip) if ADALN in self.stages else None
 

@@ -50,7 +50,7 @@ def find_column(predictions: Predictions, name: str) -> str:
 def _one_column(predictions: Predictions, name: str, bands: Mapping[str, Sequence[float]]) -> Grouping:
     column = find_column(predictions, name)
     cells, of_clip = encode(predictions.columns[column])
-    numbers = [_number(cell) for cell in cells]
+    numbers = [as_number(cell) for cell in cells]
     known = [number for number in numbers if number is not None]
     numeric = all(number is not None or _is_blank(cell) for cell, number in zip(cells, numbers, strict=True))
     if column in bands and not numeric:
@@ -60,7 +60,7 @@ def _one_column(predictions: Predictions, name: str, bands: Mapping[str, Sequenc
     # "F", "f" and "f " are one group, under its first spelling.
     spelling = {cell.strip().casefold(): cell.strip() or UNKNOWN for cell in reversed(cells)}
     labels = [spelling[cell.strip().casefold()] for cell in cells]
-    names = sorted(set(labels), key=lambda label: (label == UNKNOWN, _number(label) or 0, label.casefold()))
+    names = sorted(set(labels), key=lambda label: (label == UNKNOWN, as_number(label) or 0, label.casefold()))
     index = {label: position for position, label in enumerate(names)}
     return Grouping(names, np.array([index[label] for label in labels])[of_clip])
 
@@ -78,7 +78,7 @@ def _banded(values: np.ndarray, edges: Sequence[float] | None) -> Grouping:
     return Grouping([*names, UNKNOWN] if (of_clip < 0).any() else names, np.where(of_clip < 0, len(names), of_clip))
 
 
-def _number(cell: str) -> float | None:
+def as_number(cell: str) -> float | None:
     try:
         return number if math.isfinite(number := float(cell.replace(",", "."))) else None
     except ValueError:

@@ -7,17 +7,16 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, one_hot
-from torch.nn.utils.rnn import pad_sequence
 
 from data_prep.errors import InputError
 from speechbrain_ext.decoding.transcriber import Transcriber, Window
 from speechbrain_ext.models.accent.classifier import AccentClassifier
 from speechbrain_ext.models.accent.modulator import Modulator
+from speechbrain_ext.models.whisper.attention import pad_clips
 from speechbrain_ext.models.whisper.decoder import DecoderPass, layer_norms
 from speechbrain_ext.models.whisper.encoder import Encoding
 from speechbrain_ext.models.whisper.folding import speech_positions
 from speechbrain_ext.models.whisper.network import Whisper
-from speechbrain_ext.models.whisper.shapes import fill_up
 
 CHOICES = ("mixed", "neutral", "hard")
 SURE_ABOVE = 0.8
@@ -87,8 +86,7 @@ class AccentWhisper(nn.Module):
 
     def start_decoding(self, heard: list[Heard], shares: Tensor) -> DecoderPass:
         def padded(name: str, value: float) -> Tensor:
-            clips = pad_sequence([clip[name] for clip in heard], batch_first=True, padding_value=value)
-            return fill_up(clips, 64, 1, value).to(self.whisper.model.device)
+            return pad_clips([clip[name] for clip in heard], value).to(self.whisper.model.device)
 
         encoding = Encoding(padded("states", 0.0), padded("bias", -torch.inf))
         return DecoderPass(

@@ -24,7 +24,7 @@ class Packing:
     """Added to each position's attention score: the log of the number of positions that it stands for."""
 
     def pad(self, packed: Tensor, value: float = 0.0) -> Tensor:
-        return fill_up(pad_sequence(self.split(packed), batch_first=True, padding_value=value), 64, 1, value)
+        return pad_clips(self.split(packed), value)
 
     def split(self, packed: Tensor) -> list[Tensor]:
         """Each clip's rows. Idle rows may follow the last clip's."""
@@ -33,6 +33,10 @@ class Packing:
     @cached_property
     def padded_bias(self) -> Tensor:
         return self.pad(self.bias, -torch.inf)
+
+
+def pad_clips(clips: list[Tensor], value: float) -> Tensor:
+    return fill_up(pad_sequence(clips, batch_first=True, padding_value=value), 64, 1, value)
 
 
 def split_heads(states: Tensor, heads: int) -> Tensor:
