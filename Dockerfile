@@ -1,5 +1,5 @@
 # The server. See docs/serving.md.
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 WORKDIR /src
 COPY . .

@@ -26,7 +26,7 @@ class Posteriors:
         np.savez(path, labels=self.labels, valid=clips, valid_text=self.references, train_text=self.sentences)
 
     @classmethod
-    def load(cls, path: Path) -> "Posteriors":
+    def load(cls, path: Path) -> Posteriors:
         with np.load(path, allow_pickle=True) as file:
             labels, references, text = ([str(x) for x in file[key]] for key in ("labels", "valid_text", "train_text"))
             return cls(labels, list(file["valid"]), references, text)

@@ -2,7 +2,6 @@
 
 import inspect
 from pathlib import Path
-from typing import TypeVar
 
 from data_prep.clips import Clip
 from recipes.CORAAL.whisper.train import WhisperBrain
@@ -10,7 +9,6 @@ from speechbrain_ext.brain import RecipeBrain
 from speechbrain_ext.hparams import parse_command_line
 from speechbrain_ext.settings import load_settings
 
-Brain = TypeVar("Brain", bound=RecipeBrain)
 PLAIN_TRAINING = (
     "--train_decoder=true",
     "--keep_english=0",
@@ -23,7 +21,7 @@ PLAIN_TRAINING = (
 """Every weight learns, from the clips as they are: the work that the peers do."""
 
 
-def recipe_brain(kind: type[Brain], clips: list[Clip], *arguments: str) -> Brain:
+def recipe_brain[Brain: RecipeBrain](kind: type[Brain], clips: list[Clip], *arguments: str) -> Brain:
     """Its `corpus` is the clips with the recipe's own labels."""
     hparams = load_settings(parse_command_line(arguments, Path(inspect.getfile(kind)).parent))
     return kind(hparams, kind.labelled(hparams, clips))

@@ -157,7 +157,7 @@ def main() -> None:
         for count in options.clips:
             folder, model = Path(scratch, str(count)), TINY if count == CLIPS[0] else "openai/whisper-small"
             samples = (random.Random(count).sample(clips, count) for clips in corpora)
-            english, switching = map(lay_out, samples, (folder / "english", folder / "switching"))
+            english, switching = map(lay_out, samples, (folder / "english", folder / "switching"), strict=True)
             jobs = {
                 "tables": (table_rows(folder, count * ROWS_PER_CLIP), f"{count * ROWS_PER_CLIP:,} clips"),
                 "recipes": (recipe_rows(folder, english, switching, converted), f"{count} clips"),

@@ -115,7 +115,7 @@ def _entries(cell: str, languages: Collection[str]) -> tuple[list[str] | None, l
 def _decoded(cell: str) -> list[Any]:
     try:
         return list(json.loads(cell))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         try:  # NumPy, and so pandas, prints an array of records with no commas between them
             return list(ast.literal_eval(re.sub(r"\}\s+\{", "}, {", cell)))
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:

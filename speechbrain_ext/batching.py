@@ -23,7 +23,7 @@ class Batch:
     clips: list[Clip]
     waves: list[Tensor]
 
-    def parts(self, seconds: float, seconds_of: Callable[[Clip], float]) -> list["Batch"]:
+    def parts(self, seconds: float, seconds_of: Callable[[Clip], float]) -> list[Batch]:
         """Runs of clips with nearly equal shares of the audio, about `seconds` at most."""
         if not self.clips:  # a process's share of a small batch
             return []

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from itertools import filterfalse, islice
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import speechbrain as sb
 import torch
@@ -23,7 +23,6 @@ from speechbrain_ext.scoring.results import Results
 from speechbrain_ext.training import checkpoints, ranks, stopping
 from speechbrain_ext.training.history import Check, History
 
-Output = TypeVar("Output")
 Columns = dict[str, list[str]]
 """Transcripts by system, and other outputs by a name that starts with `info_`."""
 Settings = Callable[..., dict[str, Any]]
@@ -309,7 +308,7 @@ class RecipeBrain(sb.Brain):
             clips, lambda batch: self.transcribe(batch.waves, language or self.hparams.language), title
         )
 
-    def over_clips(
+    def over_clips[Output](
         self, clips: Sequence[Clip], compute: Callable[[Batch], Sequence[Output]], title: str | None = None
     ) -> list[Output]:
         """One output for each clip, computed by one process and given to all, so it must not lie on a GPU.

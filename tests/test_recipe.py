@@ -31,7 +31,7 @@ def test_every_hparams_file_loads_and_trains(name, random_whisper, demo_clips):
     brain = WhisperBrain(hparams, demo_clips)
     before = [weight.clone() for weight in brain.trained_weights]
     brain.train(demo_clips, steps=2)
-    assert not any(map(torch.equal, before, brain.trained_weights))
+    assert not any(map(torch.equal, before, brain.trained_weights, strict=True))
 
 
 def test_the_reference_is_the_published_protocol():

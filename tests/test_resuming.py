@@ -56,7 +56,7 @@ def test_ctrl_c_saves_a_subclasss_own_state_and_every_random_generator(random_wh
     (saved,) = tmp_path.iterdir()
     resumed, whole = trained(tmp_path, stop_at=1), trained(None)
     assert (resumed.total, resumed.history) == (whole.total, whole.history)
-    assert all(map(torch.equal, resumed.trained_weights, whole.trained_weights))
+    assert all(map(torch.equal, resumed.trained_weights, whole.trained_weights, strict=True))
     os.truncate(saved, 1000)
     with pytest.raises(InputError, match="is damaged"):
         trained(tmp_path)

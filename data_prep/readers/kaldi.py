@@ -34,7 +34,7 @@ def read_kaldi(folder: Path, reading: Reading) -> list[Clip]:
         try:
             recording, times = _segment(value) if segments else (key, None)
             written = recordings[recording][1]
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             reading.fault(
                 origin, key, "unreadable segment", "Write an id, a recording of wav.scp and two times in seconds."
             )

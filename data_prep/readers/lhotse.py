@@ -29,7 +29,7 @@ def read_lhotse(files: list[Path], reading: Reading) -> list[Clip]:
             origin = f"{file}, line {line}"
             try:
                 clips += [_clip(*parts, file.parent, split, origin) for parts in _supervisions(entry, recordings)]
-            except (KeyError, TypeError, ValueError, StopIteration):
+            except KeyError, TypeError, ValueError, StopIteration:
                 fix = "Only plain audio files are read: no commands, addresses, mixes, transforms or single channels."
                 reading.fault(origin, str(entry.get("id", "")), "unsupported lhotse entry", fix)
     return clips

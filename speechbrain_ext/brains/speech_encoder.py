@@ -93,7 +93,7 @@ class SpeechEncoderBase(RecipeBrain):
 
         if self.encoder.freeze == "nothing":
             return compute(list(range(len(speeds))))
-        return self.kept.get(list(map(self._key, batch.clips, speeds)), compute)
+        return self.kept.get(list(map(self._key, batch.clips, speeds, strict=True)), compute)
 
     def make_optimizers(self) -> dict[str, torch.optim.Optimizer]:
         encoder = [weight for weight in self.encoder.parameters() if weight.requires_grad]

@@ -133,7 +133,9 @@ class WhisperTuning(WhisperBase):
         """Where a corpus has no case or punctuation, the base model's own stay, so that it does not unlearn them."""
         if not self.style:
             return {}
-        texts = map(self.style, (clip.text for clip in batch.clips), self.untuned.of(batch.clips, batch.waves))
+        texts = map(
+            self.style, (clip.text for clip in batch.clips), self.untuned.of(batch.clips, batch.waves), strict=True
+        )
         targets = zip(batch.clips, map(self.whisper.vocabulary.encode, texts), strict=True)
         return {clip.id: tokens for clip, tokens in targets if len(self.prefix + tokens) <= self.whisper.max_tokens}
 

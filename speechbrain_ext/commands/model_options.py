@@ -21,7 +21,7 @@ def define_model_options(parser: argparse.ArgumentParser) -> None:
     add("--device", default="auto", help="such as cpu or cuda:0")
 
 
-def open_recognizer(options: argparse.Namespace) -> "Recognizer":
+def open_recognizer(options: argparse.Namespace) -> Recognizer:
     from speechbrain_ext.hardware import tune_cpu_memory
     from speechbrain_ext.inference import Recognizer
 

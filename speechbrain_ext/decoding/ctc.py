@@ -77,7 +77,7 @@ def _check_values(options: SearchOptions) -> None:
     refuse("The search cannot run with these settings:", faults)
 
 
-def _load_rescorer(source: str) -> "Rescorer":
+def _load_rescorer(source: str) -> Rescorer:
     from speechbrain_ext.decoding.rescoring import Rescorer  # imports torch
 
     return Rescorer(source)
@@ -93,7 +93,7 @@ class CTCDecoder:
         self._letters = fusion.letters if fusion else letter_numbers(labels, lambda _: 0)
 
     @classmethod
-    def build(cls, labels: Sequence[str], options: SearchOptions, sentences: Iterable[str]) -> "CTCDecoder":
+    def build(cls, labels: Sequence[str], options: SearchOptions, sentences: Iterable[str]) -> CTCDecoder:
         """A repeated sentence counts once: in speech corpora it is one text, read by several people."""
         _check_values(options)
         if options.language_model is None:
@@ -156,7 +156,7 @@ class CTCDecoder:
         write_text(folder / SETTINGS_FILE, json.dumps(settings, ensure_ascii=False, indent=2) + "\n")
 
     @classmethod
-    def load(cls, folder: Path | str) -> "CTCDecoder":
+    def load(cls, folder: Path | str) -> CTCDecoder:
         path = Path(folder) / SETTINGS_FILE
         settings = read_json(path)
         try:
@@ -187,7 +187,7 @@ class CTCDecoder:
                 return search_with_speechbrain(log_probs, self.labels, limits, scorer)
             paths, scores = prefix_search.search(log_probs, self._letters, self._space, *limits, tables)
         texts = (tidy(map(self._written.__getitem__, path)) for path in paths)
-        return list(map(Hypothesis, texts, scores))
+        return list(map(Hypothesis, texts, scores, strict=True))
 
     def _mistakes(self, references: Sequence[str], texts: Sequence[str]) -> int:
         return mistakes(references, [" ".join(untagged(text, self.labels)) for text in texts])
@@ -206,7 +206,7 @@ class CTCDecoder:
         return min(dict.fromkeys(tuned, 0.0), tuned, key=cost)
 
     @cached_property
-    def _rescorer(self) -> "Rescorer":
+    def _rescorer(self) -> Rescorer:
         return _load_rescorer(str(self.options.rescorer))
 
     def _second_opinions(self, posteriors: Sequence[np.ndarray]) -> list[tuple[list[str], np.ndarray]]:

@@ -41,7 +41,7 @@ class NGramModel:
     """How many n-grams there are of each length."""
 
     @classmethod
-    def from_levels(cls, words: list[str], levels: Sequence[Level]) -> "NGramModel":
+    def from_levels(cls, words: list[str], levels: Sequence[Level]) -> NGramModel:
         """`words` starts with the special words, and the first level has every word."""
         nodes = make_trie([level.keys for level in levels], len(words), NGRAM)
         nodes["logp"][1:-1] = np.concatenate([level.logp for level in levels])

@@ -18,7 +18,7 @@ class SpanGrammar:
     end: int
 
     @classmethod
-    def of(cls, ids: Mapping[str, int], end: int) -> "SpanGrammar | None":
+    def of(cls, ids: Mapping[str, int], end: int) -> SpanGrammar | None:
         """From the tokens of a vocabulary, if there are tags among them."""
         closing = {ids[open_tag(language)]: ids[close_tag(language)] for language in sorted(languages_among(ids))}
         return cls(closing, end) if closing else None

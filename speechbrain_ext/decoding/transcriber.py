@@ -35,7 +35,7 @@ class Window:
     start: int = 0
     """In the clip's samples."""
 
-    def divided(self, pieces: list[Tensor]) -> list["Window"]:
+    def divided(self, pieces: list[Tensor]) -> list[Window]:
         starts = accumulate(map(len, pieces), initial=self.start)
         return [Window(piece, self.clip, start) for piece, start in zip(pieces, starts, strict=False)]
 

@@ -108,7 +108,7 @@ def read_ahead(clips: Sequence[Clip]) -> Iterator[Iterable[np.ndarray]]:
 
 
 def transcribe_clips(
-    recognizer: "Recognizer", clips: list[Clip], audio: Iterator[Iterable[np.ndarray]], words: bool, report: Report
+    recognizer: Recognizer, clips: list[Clip], audio: Iterator[Iterable[np.ndarray]], words: bool, report: Report
 ) -> Iterator[Item]:
     """Times count from the start of a clip's file. A clip that fails midway is reported, and left out."""
     failed: set[int] = set()

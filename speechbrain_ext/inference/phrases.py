@@ -37,7 +37,7 @@ class Phrase:
     def text(self) -> str:
         return "".join(space + word.text for space, word in zip(self.spaces, self.words, strict=True)).strip()
 
-    def __getitem__(self, part: slice) -> "Phrase":
+    def __getitem__(self, part: slice) -> Phrase:
         return Phrase(self.words[part], self.spaces[part])
 
     def lines(self) -> list[str]:

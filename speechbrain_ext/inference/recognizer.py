@@ -69,7 +69,7 @@ class Recognizer:
         base_model: str | None = None,
         beam_size: int | None = None,
         precision: str = "auto",
-    ) -> "Recognizer":
+    ) -> Recognizer:
         """`source` is a folder or a name on the Hub, and `run_opts` may hold a `device`. No code is run from it."""
         device, saved = choose_device((run_opts or {}).get("device", "auto")), find_model(source)
         precision = precision if precision == "auto" else choose_precision(precision, device)

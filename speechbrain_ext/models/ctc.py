@@ -69,7 +69,7 @@ class CTCModel(nn.Module):
         write_text(folder / "head.json", json.dumps(settings, ensure_ascii=False))
 
     @classmethod
-    def load(cls, folder: Path) -> "CTCModel":
+    def load(cls, folder: Path) -> CTCModel:
         settings = read_json(folder / "head.json")
         model = cls(load_encoder(str(folder / "encoder")), Alphabet(settings["labels"]), settings["downsampling"])
         model.head.load_state_dict(load_file(folder / "head.safetensors"))

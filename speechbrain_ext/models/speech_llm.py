@@ -110,7 +110,7 @@ class SpeechLLM(nn.Module):
         wanted = [clip[: len(row)][-len(target) :] for clip, row, target in zip(states, rows, targets, strict=True)]
         return self.logits(torch.cat(wanted))
 
-    def start_decoding(self, waves: list[Tensor]) -> "LLMPass":
+    def start_decoding(self, waves: list[Tensor]) -> LLMPass:
         return LLMPass(self, self.hear(self.encoder.frozen_part(waves))[0])
 
     def save(self, folder: Path) -> None:
@@ -124,7 +124,7 @@ class SpeechLLM(nn.Module):
         write_text(folder / "head.json", json.dumps({"languages": self.vocabulary.languages, **projector}))
 
     @classmethod
-    def load(cls, folder: Path) -> "SpeechLLM":
+    def load(cls, folder: Path) -> SpeechLLM:
         settings = read_json(folder / "head.json")
         llm, vocabulary = load_llm(str(folder / "llm"), settings.pop("languages"))
         model = cls(load_encoder(str(folder / "encoder")), llm, vocabulary, **settings)

@@ -88,7 +88,7 @@ def _audio(predictions: Predictions, row: int, folder: Path, embed: bool) -> str
     try:
         link = quote(Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix())
         rate = measure_audio(path)[1] if segment else 0
-    except (InputError, ValueError):  # a segment cannot be placed without its file; no path leads to another drive
+    except InputError, ValueError:  # a segment cannot be placed without its file; no path leads to another drive
         return None
     return f"{link}#t={segment[0] / rate:.2f},{segment[1] / rate:.2f}" if segment else link
 

@@ -30,7 +30,7 @@ class Identity:
     """As written: `auto` stays, so that a run can go on on other hardware."""
     contents: dict[str, str]
 
-    def changes_from(self, earlier: "Identity") -> list[str]:
+    def changes_from(self, earlier: Identity) -> list[str]:
         settings = [
             f"{key} was {_shown(earlier.settings.get(key))} and is now {_shown(self.settings.get(key))}"
             for key in self.settings | earlier.settings

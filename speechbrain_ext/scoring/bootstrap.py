@@ -23,7 +23,7 @@ class Estimate:
     widening: np.ndarray | float
     units: int
 
-    def combine(self, other: "Estimate", operation: Callable[[Any, Any], Any]) -> "Estimate":
+    def combine(self, other: Estimate, operation: Callable[[Any, Any], Any]) -> Estimate:
         return Estimate(
             operation(self.value, other.value), operation(self.draws, other.draws), self.widening, self.units
         )

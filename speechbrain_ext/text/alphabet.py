@@ -31,7 +31,7 @@ class Alphabet:
         self.index = {label: number for number, label in enumerate(labels)}
 
     @classmethod
-    def of(cls, texts: Iterable[str], tags: Sequence[str] = ()) -> "Alphabet":
+    def of(cls, texts: Iterable[str], tags: Sequence[str] = ()) -> Alphabet:
         characters = {char for text in texts for char in unicodedata.normalize("NFD", text)}
         return cls([BLANK, SPACE, *sorted(characters - {SPACE}), *tags])
 

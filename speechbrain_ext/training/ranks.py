@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -16,8 +16,6 @@ from data_prep.errors import InputError
 
 # A process that dies is missed at once. These are for a machine that falls silent.
 STEP_TIMEOUT, DOWNLOAD_TIMEOUT = timedelta(minutes=30), timedelta(hours=24)
-Item = TypeVar("Item")
-Arguments = ParamSpec("Arguments")
 
 
 @contextmanager
@@ -45,7 +43,7 @@ def rank() -> int:
     return dist.get_rank() if dist.is_initialized() else 0
 
 
-def share(items: Sequence[Item]) -> list[Item]:
+def share[Item](items: Sequence[Item]) -> list[Item]:
     """Dealt out in turn, so that items in order of length make equal work."""
     return list(items[rank() :: count()])
 
@@ -61,7 +59,7 @@ def _exchange() -> Iterator[None]:
         ) from error
 
 
-def on_main(function: Callable[Arguments, Item]) -> Callable[Arguments, Item]:
+def on_main[**Arguments, Item](function: Callable[Arguments, Item]) -> Callable[Arguments, Item]:
     """All call it, the first process runs it, and all get its result. SpeechBrain's own would time out as a step."""
 
     @wraps(function)
@@ -77,7 +75,7 @@ def on_main(function: Callable[Arguments, Item]) -> Callable[Arguments, Item]:
     return shared
 
 
-def gathered(own: Item) -> list[Item]:
+def gathered[Item](own: Item) -> list[Item]:
     """Each process's value, in the order of their ranks."""
     values = [own] * count()
     if count() > 1:

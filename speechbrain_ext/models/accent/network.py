@@ -38,7 +38,7 @@ class AccentWhisper(nn.Module):
         self.classifier = AccentClassifier(config.encoder_layers + 1, config.d_model, max(1, len(accents)))
         self.modulator = Modulator(whisper.model.model.decoder, len(accents) + 1)
 
-    def train(self, mode: bool = True) -> "AccentWhisper":
+    def train(self, mode: bool = True) -> AccentWhisper:
         super().train(mode)
         self.whisper.eval()
         return self

@@ -55,7 +55,7 @@ class SpeechEncoder(nn.Module):
         features = self.extract(inputs) if self.freeze == "nothing" else inputs
         return features if self.freeze == "encoder" else self.contextualize(features)
 
-    def train(self, mode: bool = True) -> "SpeechEncoder":
+    def train(self, mode: bool = True) -> SpeechEncoder:
         """An output that is kept must hold no dropout and no masks."""
         return super().train(mode and self.freeze != "encoder")
 

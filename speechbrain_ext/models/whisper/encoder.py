@@ -26,7 +26,7 @@ class Encoding:
     """[clip, position], added to cross-attention scores; -inf past a clip's end."""
 
     @classmethod
-    def of(cls, clips: list[Heard], device: torch.device | None = None) -> "Encoding":
+    def of(cls, clips: list[Heard], device: torch.device | None = None) -> Encoding:
         fills = {"states": 0.0, "bias": -torch.inf}
         return cls(*(pad_clips([clip[name] for clip in clips], fill).to(device) for name, fill in fills.items()))
 
