@@ -116,6 +116,7 @@ class RecipeBrain(sb.Brain):
         self.corpus, self.name = corpus, name
         self.history = History()
         self.tuned: dict[str, float] = {}
+        self.facts: dict[str, Any] = {}  # for the saved model's manyvoices.json
         self.on_check: Callable[[Check], None] = lambda check: None
         self.advance: Callable[[int], None] = lambda steps: None
         self.checkpoint_folder: Path | None = None

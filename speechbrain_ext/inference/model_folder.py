@@ -1,7 +1,8 @@
 """Find a model by its folder or its name on the Hub, and say what kind it is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from data_prep.errors import InputError
 from data_prep.files import read_json
@@ -24,6 +25,8 @@ class SavedModel:
     base_model: str
     source: str
     """What `transformers` can open: the folder, or the name on the Hub."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """All that the recipe recorded. Older releases recorded less."""
 
 
 def find_model(source: str | Path, revision: str | None = None) -> SavedModel:
@@ -44,7 +47,7 @@ def find_model(source: str | Path, revision: str | None = None) -> SavedModel:
     if facts.get("format_version") != FORMAT_VERSION or facts.get("family") not in FAMILIES:
         raise InputError(f"{folder / FACTS} is damaged or from a newer ManyVoices. Upgrade, or copy it again.")
     language, base_model = facts.get("language"), facts.get("base_model", name)
-    return SavedModel(folder, facts["family"], name, language, base_model, str(folder))
+    return SavedModel(folder, facts["family"], name, language, base_model, str(folder), facts)
 
 
 def _download(name: str, revision: str | None) -> Path:

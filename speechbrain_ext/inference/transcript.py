@@ -16,6 +16,17 @@ class Word:
     """From a tag model."""
 
 
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """Speech for which a transcript has no words."""
+
+    start: float
+    end: float
+    """Seconds, counted as a word's are."""
+    reason: str
+    """A phrase for the user, such as "speech in a language other than English"."""
+
+
 @dataclass(frozen=True)
 class Transcript:
     text: str
@@ -29,6 +40,10 @@ class Transcript:
     """From an accent model."""
     start: float = 0.0
     """Of a segment, in its file. Its words' times count from the file's start too."""
+    gaps: tuple[Gap, ...] = ()
+    """In order. They are found whether or not words were asked for."""
+    languages: tuple[str, ...] = ()
+    """The codes of those that a Whisper decoded it in, the longest spoken first."""
 
     @property
     def end(self) -> float:

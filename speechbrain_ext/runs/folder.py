@@ -20,8 +20,8 @@ from data_prep.tables import write_table
 from speechbrain_ext.brain import Columns, RecipeBrain
 from speechbrain_ext.inference.model_folder import FACTS, FORMAT_VERSION
 from speechbrain_ext.metrics import SpeakerErrorRateStats
-from speechbrain_ext.reporting import formats, tables
 from speechbrain_ext.reporting.report import write_report
+from speechbrain_ext.runs.card import run_card
 from speechbrain_ext.runs.identity import Identity
 from speechbrain_ext.scoring import Predictions
 from speechbrain_ext.scoring.results import Results, Scored, as_json
@@ -175,12 +175,12 @@ class RunFolder:
         hparams = vars(brain.hparams)
         # A model folder gets passed on, so it names no path of this machine.
         base, corpus = (_public_name(str(hparams[key])) for key in ("base_model", "corpus"))
-        facts = {"family": brain.family, "base_model": base, "language": hparams["language"]}
+        facts = {"family": brain.family, "base_model": base, "language": hparams["language"], **brain.facts}
         shutil.rmtree(self.path / "model", ignore_errors=True)  # this run's own, if it stopped after writing it
         with atomically(self.path / "model") as folder:
             brain.save_model(folder)
             write_text(folder / FACTS, as_json({"format_version": FORMAT_VERSION, **facts}))
-            write_text(folder / "README.md", _model_card(base, corpus, results, (folder / "config.json").exists()))
+            write_text(folder / "README.md", run_card(base, corpus, results, (folder / "config.json").exists()))
             for file in filter(Path.is_file, folder.rglob("*")):  # its checkpoint is about to go
                 flush_to_disk(file)
 
@@ -193,26 +193,3 @@ def _file_name(name: str) -> str:
 def _public_name(source: str) -> str:
     path = Path(source).expanduser()
     return path.resolve().name if path.exists() else source
-
-
-def _model_card(base: str, corpus: str, results: Results, is_plain: bool) -> str:
-    # A group of a few speakers may be a person's name or trait, and a card is for passing on.
-    groups = {
-        name: {**column, "levels": [g for g in column["levels"] if not g["too_small"]]}
-        for name, column in results["groups"].items()
-    }
-    results = {**results, "groups": groups}
-    *folds, last = [run for run in results["training"] if run["system"] == results["training"][-1]["system"]]
-    library = "transformers" if is_plain else "manyvoices"
-    origin = (
-        f"It was trained on all speakers, for the median of {len(folds)} folds' best steps ({last['chosen_step']}). "
-        "The scores are those of the folds' models on their held-out clips: this model itself has no test set."
-        if folds
-        else f"It is the checkpoint of step {last['chosen_step']}, and the scores are its own on the test split."
-    )
-    return "\n\n".join([
-        f"---\nlibrary_name: {library}\npipeline_tag: automatic-speech-recognition\n---",
-        f"# {formats.markdown(base)}, fine-tuned on {formats.markdown(corpus)}",
-        f"Made with ManyVoices. {origin} The licences of the base model and of the corpus apply to it.",
-        formats.as_markdown(results, tables.main_tables(results)) + "\n",
-    ])  # fmt: skip
