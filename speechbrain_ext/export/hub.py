@@ -7,8 +7,9 @@ from pathlib import Path
 from data_prep.errors import InputError
 from data_prep.files import atomically, read_json
 from speechbrain_ext.export.card import CARD, Terms, model_card
-from speechbrain_ext.export.public_files import NGRAMS, public_files
+from speechbrain_ext.export.public_files import public_files
 from speechbrain_ext.inference.model_folder import FACTS, SavedModel
+from speechbrain_ext.models.integrity import NGRAMS
 
 Files = Mapping[str, Path | bytes]
 HUBS_OWN = ".gitattributes"

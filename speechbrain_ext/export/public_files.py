@@ -1,30 +1,20 @@
 """Which files of a model's folder are passed on, and what is taken out of them."""
 
 import json
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from data_prep.files import read_json
-
-NGRAMS = ("ngram.arpa", "ngram.bin")
-PARTS = (".", "encoder", "llm", "rescorer")
-# Named one by one: whatever else was put in the folder stays at home.
-MODEL_FILES = (
-    *("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json", "chat_template.jinja"),
-    *("config.json", "generation_config.json", "preprocessor_config.json", "processor_config.json"),
-    *("tokenizer.json", "tokenizer_config.json", "tokenizer.model", "special_tokens_map.json", "added_tokens.json"),
-    *("vocab.json", "merges.txt", "normalizer.json"),
-    *("manyvoices.json", "head.json", "head.safetensors", "decoder.json", "accents.json", "accents.safetensors"),
-)
+from speechbrain_ext.models.integrity import FACTS, MODEL_FILES, NGRAMS, checksums, model_files
 
 
 def public_files(folder: Path, with_ngrams: bool = False) -> dict[str, Path | bytes]:
     """By name: a file to pass on as it is, or what takes its place. An n-gram model spells out its sentences."""
-    patterns = (*MODEL_FILES, *(NGRAMS if with_ngrams else ()))
-    paths = [path for part in PARTS for path in sorted((folder / part).glob("*")) if path.is_file()]
-    chosen = [path for path in paths if any(fnmatchcase(path.name, pattern) for pattern in patterns)]
-    return {path.relative_to(folder).as_posix(): _public(path, with_ngrams) for path in chosen}
+    own = model_files(folder, (*MODEL_FILES, *(NGRAMS if with_ngrams else ())))
+    files = {name: _public(path, with_ngrams) for name, path in own.items()}
+    if FACTS in files:
+        files[FACTS] = _as_json(read_json(folder / FACTS) | {"checksums": checksums(files)})
+    return files
 
 
 def _public(path: Path, with_ngrams: bool) -> Path | bytes:
@@ -37,6 +27,10 @@ def _public(path: Path, with_ngrams: bool) -> Path | bytes:
         settings["options"]["language_model"] = None
     else:
         return path
+    return _as_json(settings)
+
+
+def _as_json(settings: dict[str, Any]) -> bytes:
     return json.dumps(settings, ensure_ascii=False, indent=2).encode()
 
 

@@ -1,17 +1,23 @@
 """Find a model by its folder or its name on the Hub, and say what kind it is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from data_prep.errors import InputError
 from data_prep.files import read_json
+from speechbrain_ext.models.integrity import FACTS, MODEL_FILES, NGRAMS, PARTS, PICKLED_WEIGHTS, check_model
 
-FACTS, FORMAT_VERSION = "manyvoices.json", 1
+FORMAT_VERSION = 1
 FAMILIES = ("whisper", "ctc", "llm", "adaln")
-# Repositories often hold the same weights several times, for other libraries.
-WANTED = ["*.json", "*.txt", "README.md", "*.safetensors", "ngram.*"]
-UNWANTED = ["*.fp32*", "onnx/*"]
+# Repositories often hold the same weights several times: for other libraries, in other precisions, in checkpoints.
+WANTED = [
+    Path(run, part, name).as_posix()
+    for run in (".", "model")
+    for part in PARTS
+    for name in (*MODEL_FILES, *NGRAMS, "README.md")
+]
 
 
 @dataclass(frozen=True)
@@ -30,33 +36,45 @@ class SavedModel:
 
 
 def find_model(source: str | Path, revision: str | None = None) -> SavedModel:
-    """A recipe's `model/`, the run's folder above it, or any Whisper in `transformers`' format."""
+    """A recipe's `model/`, the run's folder above it, or any Whisper in `transformers`' format. Never a damaged one."""
     path = Path(source).expanduser()
-    folder = path.resolve() if path.exists() else _download(str(source), revision)
+    folder = path.resolve() if path.exists() else _download(str(source), revision, WANTED)
     if (folder / "model" / FACTS).is_file():
         folder /= "model"
     name = (folder.parent if folder.name == "model" else folder).name if path.exists() else str(source)
     if not (folder / FACTS).is_file():
-        if not (folder / "config.json").is_file() or read_json(folder / "config.json").get("model_type") != "whisper":
+        if not (folder / "config.json").is_file() or _read(folder, "config.json").get("model_type") != "whisper":
             raise InputError(
                 f"'{source}' holds no model. Pass the model/ folder of a finished run, or a Whisper in the format of "
                 "transformers, such as openai/whisper-small."
             )
+        if not path.exists() and not any(folder.glob("*.safetensors")):
+            _download(name, folder.name, PICKLED_WEIGHTS)
+        check_model(folder)
         return SavedModel(folder, "whisper", name, None, name, str(folder) if path.exists() else name)
-    facts = read_json(folder / FACTS)
+    facts = _read(folder, FACTS)
     if facts.get("format_version") != FORMAT_VERSION or facts.get("family") not in FAMILIES:
         raise InputError(f"{folder / FACTS} is damaged or from a newer ManyVoices. Upgrade, or copy it again.")
+    check_model(folder)
     language, base_model = facts.get("language"), facts.get("base_model", name)
     return SavedModel(folder, facts["family"], name, language, base_model, str(folder), facts)
 
 
-def _download(name: str, revision: str | None) -> Path:
+def _read(folder: Path, name: str) -> dict[str, Any]:
+    try:
+        return read_json(folder / name)
+    except InputError:
+        check_model(folder)  # which names all the damage, and the remedy
+        raise
+
+
+def _download(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
     from huggingface_hub import snapshot_download
 
     if name.count("/") != 1 or name.startswith(("/", ".", "~")):
         raise InputError(f"There is no model at '{name}'. Pass a folder, or a Hub name such as openai/whisper-small.")
     try:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=WANTED, ignore_patterns=UNWANTED))
+        return Path(snapshot_download(name, revision=revision, allow_patterns=list(patterns)))
     except (OSError, ValueError) as error:
         raise InputError(
             f"'{name}' is no folder here, and could not be downloaded from the Hub. Check the name and the connection."

@@ -20,6 +20,7 @@ from data_prep.tables import write_table
 from speechbrain_ext.brain import Columns, RecipeBrain
 from speechbrain_ext.inference.model_folder import FACTS, FORMAT_VERSION
 from speechbrain_ext.metrics import SpeakerErrorRateStats
+from speechbrain_ext.models.integrity import checksums, model_files
 from speechbrain_ext.reporting.report import write_report
 from speechbrain_ext.runs.card import run_card
 from speechbrain_ext.runs.identity import Identity
@@ -179,6 +180,7 @@ class RunFolder:
         shutil.rmtree(self.path / "model", ignore_errors=True)  # this run's own, if it stopped after writing it
         with atomically(self.path / "model") as folder:
             brain.save_model(folder)
+            facts |= {"checksums": checksums(model_files(folder))}
             write_text(folder / FACTS, as_json({"format_version": FORMAT_VERSION, **facts}))
             write_text(folder / "README.md", run_card(base, corpus, results, (folder / "config.json").exists()))
             for file in filter(Path.is_file, folder.rglob("*")):  # its checkpoint is about to go
