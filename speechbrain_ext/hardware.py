@@ -4,8 +4,12 @@ import ctypes
 import gc
 import os
 import platform
+import re
+import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
@@ -15,6 +19,13 @@ from data_prep.errors import InputError
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 CPU_SECONDS_PER_PASS, GPU_SECONDS_PER_PASS = 80, 480
 M_MXFAST, M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = 1, -1, -4, -8
+# The keys, and what means that there is simply no GPU, are torch's own words.
+REMEDIES = {
+    "driver on your system is too old": f"Update the driver to one for CUDA {torch.version.cuda}.",
+    "no kernel image": "Install a build of PyTorch that supports this GPU, from pytorch.org.",
+    "not compiled with CUDA": "Install a build of PyTorch with CUDA, from pytorch.org.",
+}
+NO_GPU = ("Found no NVIDIA driver", "No CUDA GPUs are available", "No HIP GPUs are available")
 
 
 def with_hardware(hparams: dict[str, Any]) -> dict[str, Any]:
@@ -30,17 +41,44 @@ def with_hardware(hparams: dict[str, Any]) -> dict[str, Any]:
 
 def choose_device(wanted: str) -> str:
     """Under torchrun, each process of a node takes a GPU of its own."""
-    if wanted in ("auto", "cuda") and torch.cuda.is_available():
-        if (index := int(os.environ.get("LOCAL_RANK", "0"))) >= (gpus := torch.cuda.device_count()):
-            raise InputError(f"This node has more processes than GPUs. Pass torchrun --nproc_per_node {gpus}.")
-        return f"cuda:{index}"
-    if wanted == "auto":
+    if wanted not in ("auto", "cuda"):
+        device = wanted
+    elif (index := int(os.environ.get("LOCAL_RANK", "0"))) >= (gpus := torch.cuda.device_count()) > 0:
+        raise InputError(f"This node has more processes than GPUs. Pass torchrun --nproc_per_node {gpus}.")
+    else:
+        device = f"cuda:{index}"
+    if not (fault := device_fault(device)):
+        return device
+    if wanted == "auto" and not _has_gpu(fault):
         return "cpu"
+    remedy = next((f" {remedy}" for sign, remedy in REMEDIES.items() if sign in fault), "")
+    # One process that fell back would hold up all the others.
+    if wanted != "auto" or int(os.environ.get("WORLD_SIZE", "1")) > 1:
+        raise InputError(f"The device '{device}' is not available: {fault}.{remedy} To do without, pass --device cpu.")
+    _say_once(f"Using the CPU, since PyTorch cannot use this GPU: {fault}.{remedy} --device cpu hides this note.")
+    return "cpu"
+
+
+@cache
+def device_fault(device: str) -> str | None:
+    """Why torch cannot compute there. It calls a GPU available even if it has no kernels for it, so we run one."""
     try:
-        torch.zeros(1, device=wanted)
+        torch.ones(2, device=device).sum().item()
     except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"The device '{wanted}' is not available here. Pass --device auto or --device cpu.") from error
-    return wanted
+        return re.split(r"\.\s|\n", f"{error} ", maxsplit=1)[0].strip() or type(error).__name__
+    return None
+
+
+def _has_gpu(fault: str) -> bool:
+    """A build of torch with no CUDA cannot tell, but NVIDIA's driver comes with a program."""
+    if "not compiled with CUDA" in fault:
+        return bool(shutil.which("nvidia-smi")) and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
+    return not any(sign in fault for sign in NO_GPU)
+
+
+@cache
+def _say_once(note: str) -> None:
+    print(note, file=sys.stderr)
 
 
 def choose_precision(wanted: str, device: str) -> str:

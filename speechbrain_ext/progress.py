@@ -1,7 +1,6 @@
 """What a run shows while it works."""
 
 import logging
-import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 LOG_EVERY_SECONDS = 30
+NOISY_LOGGERS = ("transformers.modeling_utils", "speechbrain.utils.train_logger")
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -48,9 +48,18 @@ def progress(title: str | None, total: int) -> Iterator[Callable[[int], None]]:
 
 
 def quiet_libraries() -> None:
+    """Silence what is known to mean nothing here. Any other warning reaches the user."""
     import transformers
 
     transformers.logging.disable_progress_bar()
-    logging.disable(logging.WARNING)
-    if not sys.warnoptions:  # python -W default shows them
-        warnings.simplefilter("ignore")
+    # torch looks through all imported modules, and so touches SpeechBrain's stand-ins for its old ones.
+    warnings.filterwarnings("ignore", r"Module 'speechbrain\.[\w.]+' was deprecated")
+    for name in NOISY_LOGGERS:
+        logging.getLogger(name).addFilter(_matters)
+
+
+def _matters(record: logging.LogRecord) -> bool:
+    message = record.getMessage()
+    if "LOAD REPORT" in message:  # we use an encoder without its checkpoint's head or decoder on purpose
+        return any(fault in message for fault in ("MISSING", "MISMATCH", "CONVERSION"))
+    return not message.startswith("torchvision is not available")  # we log no figures
