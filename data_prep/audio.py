@@ -1,142 +1,109 @@
-"""Audio files as 16 kHz mono. A segment is read in place, without the rest of its file."""
+"""Recordings as 16 kHz mono. A segment is read in place, without the rest of its file."""
 
-import os
-import re
-from collections.abc import Iterator
+import mimetypes
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
-import soundfile
 import soxr
 
 from data_prep.clips import Clip
 from data_prep.errors import InputError
 
+if TYPE_CHECKING:
+    from data_prep.tracks import Track
+
 SAMPLE_RATE = 16000
-# libsndfile opens an MP3 too, but stops where its header, or a guess, says that it ends.
-CONTAINER_SUFFIXES = (".mp3", ".m4a", ".mp4", ".aac", ".webm", ".mov", ".mkv", ".wma")
-AUDIO_SUFFIXES = (".wav", ".flac", ".opus", ".ogg", ".aiff", ".aif", *CONTAINER_SUFFIXES)
-# libsndfile's log of a header that promises more than the file holds.
-SHORT_DATA = re.compile(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
-# Recorders that write to a stream put one of the largest sizes in the header.
-UNKNOWN_SIZE = 0x7FFF0000
-END_TOLERANCE_SECONDS = 0.1
-BLOCK_SAMPLES = 2**18
-LOWEST_RATE = 4000
+AUDIO_SUFFIXES = (".wav", ".flac", ".opus", ".ogg", ".aiff", ".aif", ".mp3", ".m4a", ".mp4", ".aac", ".webm", ".mov")
+AUDIO_SUFFIXES += (".mkv", ".wma")  # type: ignore[assignment]
+FIXES = {"missing audio": "Correct the path", "truncated audio": "Copy it again"}
 
 
 class AudioError(InputError):
     def __init__(self, path: Path | str, reason: str) -> None:
-        fix = "Correct the path" if reason == "missing audio" else "Check its suffix, save it again"
-        self.reason, self.detail = reason, f"{path}: {fix}, or remove the row."
+        self.reason, self.fix = reason, FIXES.get(reason, "Check that it plays, and save it again")
+        self.detail = f"{path}: {self.fix}, or remove the row."
         super().__init__(f"{reason}. {self.detail}")
 
 
-def read_audio(clip: Clip) -> np.ndarray:
-    start, stop = clip.segment or (0, None)
+@contextmanager
+def _track(source: Path | str | BinaryIO) -> Iterator[Track]:
+    from data_prep.tracks import TrackError, open_track  # FFmpeg's libraries are slow to load
+
     try:
-        samples, rate = _read(os.fspath(clip.wav), start, stop)
-    except AudioError as error:
-        raise InputError(f"{clip.origin}: {error}") from error
-    mono = _mixed_down(samples)
-    if not len(mono) or not np.isfinite(mono).all():
-        raise InputError(f"{clip.origin}: {AudioError(clip.wav, 'unreadable audio')}")
-    return mono if rate == SAMPLE_RATE else soxr.resample(mono, rate, SAMPLE_RATE)
+        with open_track(source) as track:
+            yield track
+    except TrackError as error:
+        raise AudioError(_name(source), str(error)) from error
 
 
-def _mixed_down(samples: np.ndarray) -> np.ndarray:
-    """Two channels that are wired in opposite phase would cancel, so then the first stands alone."""
-    first, mono = samples[:, 0], samples.mean(axis=1)
-    return first if samples.shape[1] > 1 and np.abs(mono).sum() < 0.1 * np.abs(first).sum() / samples.shape[1] else mono
-
-
-def _read(path: str, start: int, stop: int | None) -> tuple[np.ndarray, int]:
-    try:
-        if path.lower().endswith(CONTAINER_SUFFIXES):
-            from data_prep import containers  # FFmpeg's libraries are slow to load
-
-            return containers.read(path, start, stop)
-        return soundfile.read(path, start=start, stop=stop, dtype="float32", always_2d=True)
-    except (soundfile.SoundFileError, ValueError, TypeError) as error:
-        raise _unreadable(path) from error
-
-
-def stream_audio(source: Path | BinaryIO, segment: tuple[int, int] | None = None) -> Iterator[np.ndarray]:
-    """A recording of any length, some seconds at a time."""
-    name = os.fspath(source) if isinstance(source, Path) else "the audio"
-    resampler, is_empty = None, True
-    try:
-        for samples, rate in _blocks(source, *segment or (0, None)):
-            mono = _mixed_down(samples)
-            if not np.isfinite(mono).all() or rate < LOWEST_RATE:
-                raise ValueError(name)
-            if rate != SAMPLE_RATE:
-                resampler = resampler or soxr.ResampleStream(rate, SAMPLE_RATE, 1)
-            is_empty &= not len(mono)
-            yield resampler.resample_chunk(mono) if resampler else mono
-    except (soundfile.SoundFileError, ValueError, TypeError) as error:
-        raise (_unreadable(name) if isinstance(source, Path) else AudioError(name, "unreadable audio")) from error
-    if is_empty:
-        raise AudioError(name, "empty audio")
-    if resampler:
-        yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
-
-
-def _blocks(source: Path | BinaryIO, start: int, stop: int | None) -> Iterator[tuple[np.ndarray, int]]:
-    if isinstance(source, Path) and not source.name.lower().endswith(CONTAINER_SUFFIXES):
-        with soundfile.SoundFile(source) as file:
-            left = (file.frames if stop is None else stop) - file.seek(start)
-            while len(block := file.read(min(left, BLOCK_SAMPLES), "float32", always_2d=True)):
-                left -= len(block)
-                yield block, file.samplerate
-    else:
-        from data_prep import containers
-
-        yield from containers.blocks(source, start, stop)
+def _name(source: Path | str | BinaryIO) -> str:
+    return str(source) if isinstance(source, Path | str) else "the audio"
 
 
 def measure_audio(path: Path | str) -> tuple[int, int]:
     """A file's number of samples and its rate, after a check that its end is there."""
-    path = os.fspath(path)
+    with _track(path) as track:
+        return track.measure(), track.rate
+
+
+def read_audio(clip: Clip) -> np.ndarray:
     try:
-        if path.lower().endswith(CONTAINER_SUFFIXES):
-            from data_prep import containers
-
-            samples, rate = containers.measure(path)
-            whole = len(containers.read(path, _near_end(samples, rate), None)[0]) > 0
-        else:
-            with soundfile.SoundFile(path) as file:
-                samples, rate = file.frames, file.samplerate
-                whole = _is_whole(file)
-    except (soundfile.SoundFileError, ValueError, TypeError) as error:
-        raise _unreadable(path) from error
-    if not samples or not whole:
-        raise AudioError(path, "truncated audio" if samples else "empty audio")
-    return samples, rate
+        return np.concatenate(list(stream_audio(clip.wav, clip.segment)))
+    except AudioError as error:
+        raise InputError(f"{clip.origin}: {error}") from error
 
 
-def _is_whole(file: soundfile.SoundFile) -> bool:
-    log = file.extra_info
-    if sizes := SHORT_DATA.search(log):
-        return not int(sizes[2]) + 8 < int(sizes[1]) < UNKNOWN_SIZE
-    if file.format == "OGG":
-        # Live recorders leave out the end-of-stream bit too, but they finish their last page.
-        return not ("lacks an end-of-stream" in log and "Junk after the last page" in log) and file.frames < 2**62
-    if file.format != "FLAC":
-        return True
-    try:
-        file.seek(_near_end(file.frames, file.samplerate))
-        return len(file.read(1)) == 1
-    except soundfile.SoundFileError:
-        return False
+def stream_audio(source: Path | BinaryIO, segment: tuple[int, int] | None = None) -> Iterator[np.ndarray]:
+    """A recording of any length, some seconds at a time. One that was cut short fails, at its end at the latest."""
+    with _track(source) as track:
+        rate, is_empty = track.decoded_rate, True
+        resampler = None if rate == SAMPLE_RATE else soxr.ResampleStream(rate, SAMPLE_RATE, 1)
+        for block in track.blocks(*segment or (0, None)):
+            mono, is_empty = _mixed_down(block), False
+            if not np.isfinite(mono).all():
+                raise AudioError(_name(source), "unreadable audio")
+            yield resampler.resample_chunk(mono) if resampler else mono
+    if is_empty:
+        raise AudioError(_name(source), "empty audio")
+    if resampler:
+        yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
-def _near_end(samples: int, rate: int) -> int:
-    return max(0, samples - round(END_TOLERANCE_SECONDS * rate))
+def _mixed_down(channels: np.ndarray) -> np.ndarray:
+    """Two channels that are wired in opposite phase would cancel, so then the first stands alone."""
+    first = np.ascontiguousarray(channels[0])
+    if len(channels) == 1:
+        return first
+    mono = sum(channels[1:], first) / len(channels)
+    return first if np.abs(mono).sum() < 0.1 * np.abs(first).sum() / len(channels) else mono
 
 
-def _unreadable(path: str) -> AudioError:
-    if not Path(path).is_file():
-        return AudioError(path, "missing audio")
-    return AudioError(path, "unreadable audio" if Path(path).stat().st_size else "empty audio")
+def has_media_suffix(path: Path | str) -> bool:
+    """A name decides nothing but whether a file that cannot be read is a broken recording or something else."""
+    return Path(path).suffix.lower() in media_suffixes()
+
+
+@cache
+def media_suffixes() -> set[str]:
+    types = mimetypes.MimeTypes().types_map  # Python's own, which are the same on every machine
+    media = {suffix for known in types for suffix, kind in known.items() if kind.startswith(("audio/", "video/"))}
+    return media - {".ass", ".mid", ".midi"}  # subtitles and scores
+
+
+def choose_recording(namesakes: Sequence[Path]) -> Path | None:
+    """Among such files as talk.txt, talk.mp4 and talk.wav, the one with the best sound. A broken one beats none."""
+    if len(namesakes) == 1 and has_media_suffix(namesakes[0]):
+        return namesakes[0]
+    ranks: dict[Path, tuple[bool, ...]] = {}
+    for file in sorted(namesakes):
+        try:
+            with _track(file) as track:
+                ranks[file] = True, not track.has_video, track.is_lossless, track.format == "wav"
+        except AudioError:
+            if has_media_suffix(file):
+                ranks[file] = (False,)
+    return max(ranks, key=ranks.__getitem__, default=None)

@@ -3,8 +3,12 @@
 import os
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
+
+from data_prep.audio import choose_recording
+from data_prep.reading import stamp
 
 # An absolute path, a Windows drive, or SpeechBrain's $data_root and {data_root}.
 ROOTED = re.compile(r"/|[A-Za-z]:/|\$\w+/|\{\w+\}/")
@@ -18,8 +22,23 @@ def find_audio(folder: str, written: str) -> Path:
     plain = os.path.normpath(os.path.join(folder, written))
     if not written or os.path.isfile(plain):
         return Path(plain)
-    others = (place + suffix for place in _places(folder, written) for suffix in IMPLIED_SUFFIXES)
-    return Path(os.path.abspath(next(filter(os.path.isfile, others), plain)))
+    return Path(os.path.abspath(next(filter(None, map(_recording_at, _places(folder, written))), plain)))
+
+
+def _recording_at(place: str) -> str | Path | None:
+    """The path may lack its suffix."""
+    if os.path.isfile(place):
+        return place
+    folder, stem = os.path.split(os.path.abspath(place))
+    return choose_recording([Path(folder, name) for name in _names_by_stem(folder, stamp(folder)).get(stem, ())])
+
+
+@lru_cache(4096)
+def _names_by_stem(folder: str, version: object) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for name in next(os.walk(folder), ("", [], []))[2]:
+        names.setdefault(os.path.splitext(name)[0], []).append(name)
+    return names
 
 
 def _places(folder: str, written: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Read users' text files, and write ours whole or not at all."""
 
 import gzip
+import hashlib
 import json
 import os
 import shutil
@@ -15,6 +16,7 @@ from data_prep.errors import InputError
 PREPARED = "prepared.json"
 UNTRANSCRIBED = "untranscribed.csv"
 MAX_TEXT_BYTES = 2 * 1024**3
+MAX_NAME_BYTES = 255
 SAVE_AS_UTF8 = "Save it as UTF-8 (in Excel, 'CSV UTF-8')."
 
 
@@ -69,22 +71,68 @@ def read_keyed_lines(path: Path) -> dict[str, tuple[int, str]]:
     return entries
 
 
-def files_under(folder: Path) -> list[Path]:
-    """Every file in a tree, less hidden ones and our own prepared folders."""
-    files = []
-    for root, folders, names in os.walk(folder):
-        folders[:] = sorted(
-            n for n in folders if not n.startswith((".", "__")) and not Path(root, n, PREPARED).exists()
-        )
-        files += [Path(root, name) for name in sorted(names) if not name.startswith((".", "~$"))]
+def is_clutter(name: str) -> bool:
+    """Hidden, or left by a program: an editor's lock, or the resource forks in a Mac's archive."""
+    return name.startswith((".", "~$")) or name in ("__MACOSX", "__pycache__")
+
+
+def files_under(folder: Path, skip: Callable[[Path, str], object] = lambda path, reason: None) -> list[Path]:
+    """Every file in a tree, also through links, and each folder once. `skip` is told what is left out, and why."""
+    files: list[Path] = []
+    above = {_identity(parent) for parent in folder.resolve().parents}
+    seen, tops = set[object](), [folder]
+    for top in tops:  # links come last, so that a folder goes by its own name
+        if _identity(top) in above:
+            skip(top, "a link to a folder above")
+            continue
+        for root, folders, names in os.walk(top, onerror=lambda error: skip(Path(error.filename), "cannot be opened")):
+            if (identity := _identity(root)) in seen:
+                skip(Path(root), "already read under another name")
+                folders.clear()
+                continue
+            seen.add(identity)
+            folders[:] = [name for name in sorted(folders) if _is_wanted(Path(root, name), skip)]
+            tops += [Path(root, name) for name in folders if os.path.islink(Path(root, name))]
+            for name in sorted(names):
+                if is_clutter(name):
+                    skip(Path(root, name), "hidden")
+                else:
+                    files.append(Path(root, name))
     return files
+
+
+def _identity(folder: Path | str) -> object:
+    return os.path.normcase(os.path.realpath(folder))
+
+
+def _is_wanted(folder: Path, skip: Callable[[Path, str], object]) -> bool:
+    if is_clutter(folder.name):
+        skip(folder, "hidden")
+    elif os.path.exists(folder / PREPARED):
+        skip(folder, "written by `manyvoices prepare`")
+    else:
+        return True
+    return False
+
+
+def fitted_name(stem: str, suffix: str = "", most_bytes: int = MAX_NAME_BYTES) -> str:
+    """A name that a disk takes. One that has to be cut ends in a hash of the whole, so that it stays apart."""
+    if len(os.fsencode(stem + suffix)) <= most_bytes:
+        return stem + suffix
+    suffix = f"~{hashlib.sha256(os.fsencode(stem)).hexdigest()[:10]}{suffix}"
+    return os.fsencode(stem)[: most_bytes - len(os.fsencode(suffix))].decode(errors="ignore") + suffix
+
+
+def printable(name: str) -> str:
+    """A file's name may hold bytes that are not UTF-8. They are spelled out, as in `caf\\xe9`."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """A place to write a file or a new folder, which takes the name `path` once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(fitted_name(f".{path.name}", f".{os.getpid()}.partial", MAX_NAME_BYTES // 2))
     try:
         yield partial
         if partial.is_file():  # or a power cut could leave an empty file under the new name

@@ -8,7 +8,6 @@ import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +23,7 @@ OVERSHOOT_SECONDS = 0.5
 CUT_OUT_SECONDS = 0.1
 # Fast speech has 25 characters a second.
 MAX_CHARACTERS_PER_SECOND, SPARE_CHARACTERS = 40, 20
-PARALLEL_FROM_FILES = 5000
+PARALLEL_FROM_FILES, MOST_WORKERS = 5000, 8
 REMEMBERED_FROM_FILES = 200_000
 Fault = tuple[str, str]
 """What is wrong, and how to fix it."""
@@ -87,8 +86,11 @@ def _measure_all(paths: list[str]) -> dict[str, Recording]:
     if len(paths) < PARALLEL_FROM_FILES:
         recordings = dict(zip(paths, map(_measure, paths), strict=True))
     else:
-        with ProcessPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-            recordings = dict(zip(paths, pool.map(_measure, paths, chunksize=1000), strict=True))
+        # The standard library's workers run the main script again, which a notebook or an unguarded one cannot bear.
+        from joblib.externals import loky
+
+        with loky.ProcessPoolExecutor(min(MOST_WORKERS, loky.cpu_count())) as pool:
+            recordings = dict(zip(paths, pool.map(_measure, paths, chunksize=500), strict=True))
     alike = Counter(recording.content for recording in recordings.values())
     for path, recording in recordings.items():
         if not recording.fault and alike[recording.content] > 1:
