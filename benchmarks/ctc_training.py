@@ -48,7 +48,9 @@ def time_speechbrain(model: str, clips: list[Clip], freeze: str, precision: str)
     from speechbrain.lobes.models.VanillaNN import VanillaNN
 
     from speechbrain_ext.models.speech.loading import WAV2VEC_SETTINGS
-    from speechbrain_ext.text.alphabet import Alphabet, spelled
+    from speechbrain_ext.text.alphabet import Alphabet, speller
+
+    spelled = speller()
 
     class PeerBrain(sb.Brain):
         def compute_forward(self, batch: Any, stage: sb.Stage) -> torch.Tensor:

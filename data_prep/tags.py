@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 
+from data_prep.markup import USUAL
+
 LABEL = re.compile(r"[^\s<>/|\0]+")
 TAG = re.compile(f"<(/?)({LABEL.pattern})>")
 CLOSING_TAG = re.compile(f"</({LABEL.pattern})>")
@@ -70,7 +72,7 @@ def parse(text: str, languages: Collection[str] | None = None) -> Parsed:
         words += run
         if spans:
             labels += [spans[-1]] * len(run)
-        elif any(map(is_spoken, run)):
+        elif is_spoken(" ".join(run)):
             labels += [tag[2] if tag and tag[1] else None] * len(run)
             malformed += 1
         else:  # the full stop of `</en>.` belongs to its word
@@ -97,18 +99,13 @@ def _language_tags(text: str, languages: Collection[str] | None) -> list[re.Matc
     return [tag for tag in tags if tag[2] in closed or tag[2] in languages]
 
 
-def is_spoken(word: str) -> bool:
-    """Punctuation and markers are in no language."""
-    return any(map(str.isalnum, TAG.sub("", word)))
+def is_spoken(text: str) -> bool:
+    """Punctuation and markup are in no language."""
+    return text.isalnum() or any(map(str.isalnum, TAG.sub("", USUAL.removed(text))))
 
 
 def untagged(text: str, languages: Collection[str] | None = None) -> str:
     return " ".join(parse(text, languages).words)
-
-
-def without_tag_shapes(text: str) -> str:
-    """For many transcripts joined in one: each tag is judged alone, and white space is kept."""
-    return TAG.sub(lambda tag: tag[0] if not tag[1] and tag[2].lower() in MARKERS else " ", text)
 
 
 def well_formed(text: str, default_language: str, languages: Collection[str] | None = None) -> str:

@@ -19,6 +19,10 @@ folds: auto                     # the corpus's own split, or else 5; 1 is a sing
 split_by: auto
 stratify_by: auto
 
+# How the transcripts are written
+letters: null                   # marks that are letters, or words that show them: "' ma:ta !gam"; null finds them
+spoken_brackets: null           # kinds that hold spoken words, not remarks: square, round, angle, curly, slash
+
 # Training ends at the first of these three that is set
 max_steps: null
 epochs: null

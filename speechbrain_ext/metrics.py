@@ -11,7 +11,7 @@ from speechbrain.utils.metric_stats import MetricStats
 
 from speechbrain_ext.scoring import Predictions, ScoringOptions, score
 from speechbrain_ext.scoring.counts import align
-from speechbrain_ext.text.normalizers import normalize_all
+from speechbrain_ext.text.normalizers import NormalizerLike, as_normalizer
 
 SYSTEM = "system"
 
@@ -24,11 +24,11 @@ class SpeakerErrorRateStats(MetricStats):
         merge_tokens: bool = False,
         split_tokens: bool = False,
         space_token: str = "_",
-        normalizer: str = "none",
+        normalizer: NormalizerLike = "none",
         draws: int = 10_000,
     ) -> None:
         self.merge_tokens, self.split_tokens, self.space_token = merge_tokens, split_tokens, space_token
-        self.normalizer = normalizer
+        self.normalizer = as_normalizer(normalizer)
         self.options = ScoringOptions(["none"], draws=draws)
         self.clear()
 
@@ -50,8 +50,9 @@ class SpeakerErrorRateStats(MetricStats):
     ) -> None:
         """Each transcript is a string, a list of words, or a row of labels with its relative length."""
         self.ids.extend(ids)
-        self.hypotheses += self._texts(predict, predict_len, ind2lab)
-        self.references += self._texts(target, target_len, ind2lab)
+        said, written = self._texts(target, target_len, ind2lab), self._texts(predict, predict_len, ind2lab)
+        self.hypotheses += self._tokens(self.normalizer.column(written, said))
+        self.references += self._tokens(self.normalizer.column(said))
         self.speakers += map(str, speakers)
         self.summary: dict[str, Any] = {}
 
@@ -70,14 +71,14 @@ class SpeakerErrorRateStats(MetricStats):
         print_alignments(self.scores, filestream)
 
     def _texts(self, rows: Any, lengths: Any, ind2lab: Callable[[Any], Any] | None) -> list[str]:
-        """Normalised, with spaces between the tokens that are counted."""
         rows = rows if lengths is None else undo_padding(rows, lengths)
         rows = rows if ind2lab is None else ind2lab(rows)
         rows = [row.tolist() if hasattr(row, "tolist") else row for row in rows]
         rows = merge_char(rows, self.space_token) if self.merge_tokens else rows
-        texts = normalize_all(
-            self.normalizer, [row if isinstance(row, str) else " ".join(map(str, row)) for row in rows]
-        )
+        return [row if isinstance(row, str) else " ".join(map(str, row)) for row in rows]
+
+    def _tokens(self, texts: list[str]) -> list[str]:
+        """With spaces between the tokens that are counted."""
         return [" ".join(text.replace(" ", self.space_token)) for text in texts] if self.split_tokens else texts
 
 

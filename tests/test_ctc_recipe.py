@@ -17,7 +17,8 @@ from speechbrain_ext.models.ctc import CTCModel
 from speechbrain_ext.models.speech.attention import KEEP_WEIGHTS_UP_TO, attend_by_head
 from speechbrain_ext.models.speech.loading import load_encoder
 from speechbrain_ext.scoring import read_predictions
-from speechbrain_ext.text.alphabet import Alphabet, spelled
+from speechbrain_ext.text.alphabet import Alphabet, speller
+from speechbrain_ext.text.conventions import Conventions
 from speechbrain_ext.training.frozen_outputs import FrozenOutputs
 from speechbrain_ext.training.history import Check, History
 
@@ -43,7 +44,7 @@ def brain_of(random_hubert, demo_clips, tmp_path):
     ],
 )
 def test_letters_and_marks_survive_the_alphabet(text, written):
-    assert spelled(text) == written
+    assert speller(Conventions.of([text]).normalizer("basic"))(text) == written
     alphabet = Alphabet.of([written])
     path = [label for number in alphabet.encode(written) for label in (number, 0)]
     assert greedy(np.eye(len(alphabet.labels), dtype=np.float32)[path], alphabet.labels) == written

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from data_prep import validate
 from recipes.CORAAL.whisper.train import WhisperBrain
 from speechbrain_ext import experiment
-from speechbrain_ext.brains.ctc import _spelled_words
-from speechbrain_ext.text.alphabet import Alphabet, spelled
+from speechbrain_ext.text.alphabet import Alphabet, speller
+from speechbrain_ext.text.conventions import Conventions
 
 
 def test_many_files_are_opened_once_until_one_changes(tmp_path, monkeypatch):
@@ -22,10 +22,10 @@ def test_many_files_are_opened_once_until_one_changes(tmp_path, monkeypatch):
 
 
 @settings(max_examples=60)
-@given(st.lists(st.text("aΣé\u0301'’‘-. ", max_size=8), max_size=4), st.sampled_from(["basic", "tone_aware"]))
+@given(st.lists(st.text("aΣé\u0301'’‘-.!: ", max_size=8), max_size=4), st.sampled_from(["basic", "tone_aware"]))
 def test_an_alphabet_from_distinct_words_is_that_of_the_sentences(texts, normalizer):
-    expected = Alphabet.of(spelled(text, normalizer) for text in texts)
-    assert Alphabet.of(_spelled_words(texts, normalizer)).labels == expected.labels
+    spelled = speller(Conventions.of(texts).normalizer(normalizer))
+    assert Alphabet.of(spelled.column(" ".join(texts).split())).labels == Alphabet.of(map(spelled, texts)).labels
 
 
 @pytest.mark.slow

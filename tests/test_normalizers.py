@@ -25,14 +25,14 @@ def test_nfc_equals_nfd(normalizer):
 @pytest.mark.parametrize(
     ("normalizer", "text", "expected"),
     [
-        ("strict", " Don’t—go, Café [laugh]\n$5! ", "dont go café laugh 5"),
+        ("strict", " Don’t—go, Café [laugh]\n$5! ", "dont go café 5"),
         ("basic", "'Ng’ombe' na ሰላም። ʼYa", "ng'ombe na ሰላም ʼya"),
         ("tone_aware", "<yo> Mo fẹ́, </yo> <en>co-ffee!</en>", "mo fẹ́ coffee"),
         ("tone_insensitive", "Ọkọ̀ fẹ́ n̄ ô", "ọkọ fẹ n ô"),
         ("none", " A,\tb ", "A, b"),
         ("coraal_strict", "Don't Café", "dont caf"),
         ("coraal_lenient", "The cause, y'all didn't dunno", "the because you all didnt dunno"),
-        ("lenient", "I [really] (do) <know> Café", "i really do know café"),
+        ("lenient", "I (really do not know the) [laugh] Café", "i really do not know the café"),
     ],
 )
 def test_each_normaliser(normalizer, text, expected):

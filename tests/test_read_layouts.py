@@ -13,7 +13,7 @@ from data_prep.corpus import read_corpus
 from data_prep.errors import InputError
 from data_prep.manifest import write_manifest
 from data_prep.readers import huggingface
-from data_prep.readers.coraal import spoken_words
+from data_prep.readers.coraal import MARKUP
 from data_prep.splits import make_folds, sample_across_speakers
 
 
@@ -201,7 +201,7 @@ def test_a_corpus_that_cannot_be_downloaded_says_what_to_do(publish):
     ],
 )
 def test_coraal_markup(content, words):
-    assert spoken_words(content) == words
+    assert MARKUP.removed(content) == words
 
 
 @pytest.mark.parametrize("packed", [False, True])

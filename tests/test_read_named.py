@@ -98,4 +98,4 @@ def test_the_english_accents(tmp_path, monkeypatch):
         ("test0", "SO I WENT", "test", {"accent": "Dutch", "gender": "female", "split": "test"}),
         ("test1", "Please call.", "test", {"accent": "English", "gender": "female", "split": "test"}),
     ]
-    assert [omission.reason for omission in corpus.left_out] == ["no words"] * 6
+    assert [omission.reason for omission in corpus.left_out] == ["no words", "unintelligible"] * 3

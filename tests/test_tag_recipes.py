@@ -23,7 +23,7 @@ from speechbrain_ext.models.ctc import ctc_loss
 from speechbrain_ext.models.speech_llm import SpeechLLM
 from speechbrain_ext.models.whisper.loading import load_whisper
 from speechbrain_ext.scoring import read_predictions
-from speechbrain_ext.text.alphabet import Alphabet, spelled
+from speechbrain_ext.text.alphabet import Alphabet, speller
 
 TEXT, TAGS = "Mo fẹ́ — coffee-cup, jọ̀wọ́.", "yo yo yo English yo"
 TAGGED = "<yo> Mo fẹ́ — </yo> <English> coffee-cup, </English> <yo> jọ̀wọ́. </yo>"
@@ -92,7 +92,7 @@ def test_ctc_tags_are_one_label_and_follow_split_words(random_hubert, clips):
     clip = replace(clips[0], groups={"language_tags": TAGS.replace("yo", "Yorùbá")})
     brain = make_brain(CTCTagsBrain, [clip], "hubert", base_model=random_hubert)
     assert brain.target_text(clips[0]) == "<yo> mo fẹ́ </yo> <English> coffeecup </English> <yo> jọ̀wọ́ </yo>"
-    assert "<English> coffee cup </English>" in brain.with_tags(clips[0], spelled)
+    assert "<English> coffee cup </English>" in brain.with_tags(clips[0], speller())
     labels = [brain.model.alphabet.labels[label] for label in brain.target(clip)]
     assert labels[:4] == ["<Yorùbá>", "m", "o", " "] and labels[8:11] == ["</Yorùbá>", "<English>", "c"]
 

@@ -61,4 +61,4 @@ def test_a_marker_is_no_language():
     assert untagged("<yo> a <click> b", ["yo"]) == "a <click> b"
     assert languages_in(["<en> a </en> <unk> b c </unk>", "<click> <en> d e"]) == ["en", "unk"]
     assert not are_tagged(["<i>a</i>", "b", "c"]) and are_tagged(["<yo> a </yo>", ""])
-    assert normalize_all("tone_aware", ["<Yoruba>a</Yoruba> <mixed> b", "<unk> c"]) == ["a b", "unk c"]
+    assert normalize_all("tone_aware", ["<Yoruba>a</Yoruba> <mixed> b", "<unk> c"]) == ["a b", "c"]

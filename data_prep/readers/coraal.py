@@ -1,6 +1,7 @@
 """The Corpus of Regional African American Language: its official release, and its clips' names on the Hub."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -8,9 +9,11 @@ from typing import Any
 
 from data_prep.archives import unpack
 from data_prep.audio import AUDIO_SUFFIXES
+from data_prep.clip_markup import note_remarks
 from data_prep.clips import Clip, Omission
 from data_prep.errors import InputError
 from data_prep.files import files_under, read_text
+from data_prep.markup import Markup
 from data_prep.reading import Reading
 from data_prep.tables import read_table
 
@@ -26,12 +29,8 @@ METADATA_COLUMNS = {
     "socioeconomic_class": "CORAAL.SEC.Group",
     "primary_speaker": "Primary.Spkr",
 }
-UNUSABLE = {
-    "bleeped": re.compile(r"\bRD-[A-Z]"),
-    "unintelligible": re.compile(r"[/<][^/<>]*(?:unintel|inaud)[^/<>]*[/>]|/\?+/|\?\?+/|/\?\?+", re.IGNORECASE),
-}
-# Noises and remarks go. The marks for overlap and for a guess go, and their words stay.
-MARKUP = re.compile(r"<[^>]*>|\([^)]*\)|[\[\]/]")
+# Square brackets mark overlapping speech, and slashes a guess.
+MARKUP = Markup(spoken_brackets=("square", "slash"), only_short=False)
 LONGEST_CLIP_SECONDS, LONGEST_PAUSE_SECONDS = 20, 1
 
 
@@ -53,7 +52,7 @@ def read_release(files: list[Path], reading: Reading) -> list[Clip]:
     named = {file.name: file for file in unpacked + files}
     audio = {file.stem: file for file in named.values() if file.suffix.lower() in AUDIO_SUFFIXES}
     metadata = {key: row for name, file in named.items() if METADATA.fullmatch(name) for key, row in _metadata(file)}
-    clips = []
+    clips, remarks = [], Counter[str]()
     for name, file in sorted(named.items()):
         if not TRANSCRIPT.fullmatch(name):
             continue
@@ -62,9 +61,10 @@ def read_release(files: list[Path], reading: Reading) -> list[Clip]:
                 str(file), file.stem, "missing audio", f"Add {file.stem}.wav, or the audio archive that holds it."
             )
             continue
-        for clip in read_transcript(file, audio[file.stem], reading):
+        for clip in read_transcript(file, audio[file.stem], reading, remarks):
             known = metadata.get((clip.speaker, file.stem)) or metadata.get((clip.speaker, ""), {})
             clips.append(replace(clip, groups=clip.groups | known))
+    note_remarks(remarks, reading)
     return clips
 
 
@@ -79,20 +79,17 @@ def _metadata(file: Path) -> Iterator[tuple[tuple[str, str], dict[str, str]]]:
         yield from (((speaker, recording), traits), ((speaker, ""), traits))
 
 
-def spoken_words(content: str) -> str:
-    text = " ".join(MARKUP.sub("", content).split())
-    return re.sub(r" ([.,?!])", r"\1", text).lstrip(".,?! ") if re.search(r"\w", text) else ""
-
-
-def read_transcript(file: Path, wav: Path, reading: Reading) -> list[Clip]:
+def read_transcript(file: Path, wav: Path, reading: Reading, remarks: Counter[str]) -> list[Clip]:
     """A speaker's lines are merged up to a long pause, another voice, or a line that is left out."""
     clips: list[Clip] = []
     joinable = False
     for origin, id, speaker, content, times in _lines(file, reading):
-        if not (text := spoken_words(content)):
+        cleaned = MARKUP.clean(content)
+        remarks.update(cleaned.remarks)
+        if not (cleaned.has_words or cleaned.gap):
             continue
         traits = re.fullmatch(SPEAKER, speaker)
-        reason = next((name for name, pattern in UNUSABLE.items() if pattern.search(content)), None)
+        text, reason = cleaned.text, cleaned.gap
         if not traits or reason:
             outsider = "interviewer" if "_int_" in speaker.lower() else "not a CORAAL speaker"
             reading.left_out.append(Omission(origin, id, reason if traits and reason else outsider))

@@ -1,6 +1,5 @@
 """What every CTC recipe needs around its method: the alphabet, annealing, validation and the language model."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -21,12 +20,12 @@ from speechbrain_ext.brains.speech_encoder import SpeechEncoderBase
 from speechbrain_ext.decoding.ctc import CTCDecoder, check_options, greedy
 from speechbrain_ext.models.ctc import LONGEST_SECONDS, CTCModel, ctc_loss
 from speechbrain_ext.progress import say
-from speechbrain_ext.text.alphabet import Alphabet, spelled
-from speechbrain_ext.text.normalizers import normalize_all
+from speechbrain_ext.settings import conventions_of
+from speechbrain_ext.text.alphabet import Alphabet, speller
+from speechbrain_ext.text.normalizers import Normalizer, normalize_all
 
 NEWBOB_THRESHOLD, NEWBOB_FACTORS = 0.0025, {"head": 0.8, "encoder": 0.9}
 TUNING_CLIPS = 200
-APOSTROPHE = re.compile("['‘’]")
 
 
 class CTCBase(SpeechEncoderBase):
@@ -36,8 +35,8 @@ class CTCBase(SpeechEncoderBase):
 
     @classmethod
     def build_modules(cls, hparams: dict[str, Any], corpus: Sequence[Clip]) -> dict[str, torch.nn.Module]:
-        letters = _spelled_words([clip.text for clip in corpus], hparams["normalizers"][0])
-        alphabet = Alphabet.of(letters, cls.whole_labels(hparams, corpus))
+        words = list({word for clip in corpus for word in clip.text.split()})
+        alphabet = Alphabet.of(_speller(hparams, corpus).column(words), cls.whole_labels(hparams, corpus))
         check_options(hparams["search"], alphabet.labels)
         return {"model": CTCModel(hparams["encoder"](), alphabet, hparams["downsampling"])}
 
@@ -55,14 +54,12 @@ class CTCBase(SpeechEncoderBase):
     def __init__(self, hparams: dict[str, Any], corpus: Sequence[Clip], name: str = "Training") -> None:
         files = tuple(Path(file).expanduser() for file in as_list(hparams["lm_text"]))
         self.extra_text = _lines(files, *stamps(files))
+        self.spelled = _speller(hparams, corpus)
         super().__init__(hparams, corpus, name)
 
     @property
     def model(self) -> CTCModel:
         return self.modules.model
-
-    def spelled(self, text: str) -> str:
-        return spelled(text, self.hparams.normalizers[0])
 
     def target_text(self, clip: Clip) -> str:
         return self.spelled(clip.text)
@@ -147,7 +144,7 @@ class CTCBase(SpeechEncoderBase):
         if not sentences and self.hparams.search.language_model == "auto":
             say("Every training sentence is also held out, so the language model knows only letters. Add --lm_text.")
             sentences = [label for label in labels[2:] if len(label) == 1]
-        self.decoder = CTCDecoder.build(labels, self.hparams.search, sentences)
+        self.decoder = CTCDecoder.build(labels, self.hparams.search, sentences, self.spelled.letters)
         if self.valid_clips:
             self.decoder.tune(posteriors, [self.spelled(clip.text) for clip in sample])
             self.tuned = dict(self.decoder.weights)
@@ -155,8 +152,8 @@ class CTCBase(SpeechEncoderBase):
 
     def _sentences(self, clips: Sequence[Clip], held_out: Sequence[Clip]) -> list[str]:
         """The language model's text. A sentence that is validated or tested on is left out, however it is marked."""
-        sentences = list(filter(None, map(self.spelled, [*(clip.text for clip in clips), *self.extra_text])))
-        unseen = set(normalize_all("tone_insensitive", [self.spelled(clip.text) for clip in held_out]))
+        sentences = list(filter(None, self.spelled.column([*(clip.text for clip in clips), *self.extra_text])))
+        unseen = set(normalize_all("tone_insensitive", self.spelled.column([clip.text for clip in held_out])))
         bare = normalize_all("tone_insensitive", sentences)
         return [sentence for sentence, key in zip(sentences, bare, strict=True) if key not in unseen]
 
@@ -165,11 +162,8 @@ class CTCBase(SpeechEncoderBase):
         self.decoder.save(folder)
 
 
-def _spelled_words(texts: list[str], normalizer: str) -> list[str]:
-    """Text with the letters of all of them. Only an apostrophe depends on other words: it may be a quotation mark."""
-    words = " ".join({word for text in texts for word in text.split()})
-    marked = (spelled(text, normalizer) for text in filter(APOSTROPHE.search, texts))
-    return [spelled(APOSTROPHE.sub(" ", words), normalizer), next((text for text in marked if "'" in text), "")]
+def _speller(hparams: dict[str, Any], corpus: Sequence[Clip]) -> Normalizer:
+    return speller(conventions_of(hparams, corpus).normalizer(hparams["normalizers"][0]))
 
 
 @lru_cache(maxsize=1)

@@ -24,6 +24,7 @@ from speechbrain_ext.decoding.fusion import NO_TABLES, USUAL_WEIGHTS, Fusion, le
 from speechbrain_ext.decoding.kneser_ney import estimate
 from speechbrain_ext.decoding.ngram import NGramModel
 from speechbrain_ext.decoding.tuning import Weights, descend, mistakes
+from speechbrain_ext.text.letters import Letters
 
 if TYPE_CHECKING:
     from speechbrain_ext.decoding.rescoring import Rescorer
@@ -93,19 +94,21 @@ class CTCDecoder:
         self._letters = fusion.letters if fusion else letter_numbers(labels, lambda _: 0)
 
     @classmethod
-    def build(cls, labels: Sequence[str], options: SearchOptions, sentences: Iterable[str]) -> CTCDecoder:
+    def build(
+        cls, labels: Sequence[str], options: SearchOptions, sentences: Iterable[str], letters: Letters | None = None
+    ) -> CTCDecoder:
         """A repeated sentence counts once: in speech corpora it is one text, read by several people."""
         _check_values(options)
         if options.language_model is None:
             return cls(labels, options, None)
         if options.language_model != "auto":
             path = Path(options.language_model).expanduser()
-            return cls(labels, options, Fusion(read_word_model(path), labels, str(path)))
+            return cls(labels, options, Fusion(read_word_model(path), labels, str(path), letters))
         distinct = dict.fromkeys(filter(None, map(tidy, zip(sentences))))
         if not distinct:
             raise InputError("There is no text to build a language model from. Set language_model to null.")
         model = estimate(map(str.split, distinct), options.lm_order)
-        return cls(labels, options, Fusion(model, labels, "the language model's text"))
+        return cls(labels, options, Fusion(model, labels, "the language model's text", letters))
 
     def systems(self, posteriors: Sequence[np.ndarray]) -> dict[str, list[str]]:
         names = ["beam", *(["beam_lm"] if self.fusion else [])]
@@ -153,6 +156,8 @@ class CTCDecoder:
             self._rescorer.save(folder / RESCORER_FOLDER)
             options = replace(options, rescorer=RESCORER_FOLDER)
         settings = {"format": FORMAT, "labels": self.labels, "options": asdict(options), "weights": self.weights}
+        if self.fusion and self.fusion.corpus_letters is not None:
+            settings["letters"] = str(self.fusion.corpus_letters)
         write_text(folder / SETTINGS_FILE, json.dumps(settings, ensure_ascii=False, indent=2) + "\n")
 
     @classmethod
@@ -167,7 +172,8 @@ class CTCDecoder:
                 options = replace(options, language_model=str(path.with_name(options.language_model)))
             if options.rescorer == RESCORER_FOLDER:
                 options = replace(options, rescorer=str(path.with_name(RESCORER_FOLDER)))
-            decoder = cls.build(settings["labels"], options, [])
+            letters = Letters.read(settings["letters"]) if "letters" in settings else None
+            decoder = cls.build(settings["labels"], options, [], letters)
             decoder.weights = {name: float(settings["weights"][name]) for name in decoder.weights}
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged or from a newer ManyVoices ({error}). Copy it again.") from error

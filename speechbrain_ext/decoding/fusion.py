@@ -17,6 +17,7 @@ from speechbrain_ext.decoding.kneser_ney import estimate
 from speechbrain_ext.decoding.ngram import SPECIAL_WORDS, NGramModel, make_trie
 from speechbrain_ext.decoding.prefix_search import FUSION, LEXEME, NGRAM, SPACE, START, TAG, UNKNOWN
 from speechbrain_ext.text.characters import lower_case
+from speechbrain_ext.text.letters import Letters
 
 WordModel = NGramModel | KenLMBinary
 Tables = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -45,13 +46,14 @@ def letter_numbers(labels: Sequence[str], number: Callable[[str], int]) -> np.nd
 
 
 class Fusion:
-    def __init__(self, model: WordModel, labels: Sequence[str], name: str) -> None:
-        self.model = model
+    def __init__(self, model: WordModel, labels: Sequence[str], name: str, letters: Letters | None = None) -> None:
+        """With `letters`, the model's words may have been typed in other forms of the alphabet's letters."""
+        self.model, self.corpus_letters = model, letters
         characters = [label for label in labels if label.strip() and not is_tag(label)]
         keeps_case = _has_both_cases(characters) and _has_both_cases(model.words[len(SPECIAL_WORDS) :])
         fold: Callable[[str], str] = str if keeps_case else lower_case
         alphabet = sorted(set(map(fold, characters)))
-        spellings = _spellings(model, set(alphabet), fold, name)
+        spellings = _spellings(model, set(alphabet), fold if keeps_case or letters is None else letters.standard, name)
         # Each word counts once, since unknown words resemble rare words more than running text.
         self.spelling = estimate(list(spellings)[:SPELLING_WORDS], SPELLING_ORDER, alphabet)
         numbers = {letter: number for number, letter in enumerate(self.spelling.words)}

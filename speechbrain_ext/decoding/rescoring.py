@@ -8,6 +8,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from data_prep.errors import InputError
+from speechbrain_ext.models.integrity import check_model
 
 TOKENS_AT_ONCE = 512  # each has a logit for every word of the vocabulary
 
@@ -15,6 +16,7 @@ TOKENS_AT_ONCE = 512  # each has a logit for every word of the vocabulary
 class Rescorer:
     def __init__(self, source: str) -> None:
         """`source` is a name on the Hub or a folder."""
+        check_model(source)
         advice = "Give as rescorer a causal language model with safetensors weights, such as distilbert/distilgpt2."
         try:
             config = AutoConfig.from_pretrained(source, trust_remote_code=False)

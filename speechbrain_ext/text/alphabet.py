@@ -1,26 +1,23 @@
 """A CTC model's labels, from the text that it is to write."""
 
-import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from speechbrain_ext.text.characters import letters_only, lower_case
-from speechbrain_ext.text.normalizers import TONE_NORMALIZERS
+from speechbrain_ext.text.characters import letters_only
+from speechbrain_ext.text.normalizers import TONE_NORMALIZERS, Normalizer, basic, without_outer_apostrophes
 
 BLANK, SPACE = "", " "
-_parting, _joining = (letters_only(other, apostrophe="'") for other in (" ", ""))
-# An apostrophe that opens a word and one that closes it or a later one are quotation marks.
-QUOTATION = re.compile(r"(?<!\S)'+(\S(?:(?! ')[^\n])*?)'+(?!\S)")
+_joined = letters_only(other="", apostrophe="'")
 
 
-def spelled(text: str, normalizer: str = "basic") -> str:
-    """Lower case with no punctuation. Marks stay, and so do apostrophes that are letters: ng'ombe, 'yan, 'n.
+def speller(judge: Normalizer = basic) -> Normalizer:
+    """Writes a CTC model's text: lower case, with the letters of the normaliser that will judge it, and no punctuation.
 
-    A hyphen parts words or joins them, as it does under the normaliser that will judge the model.
+    An apostrophe within a word stays. A hyphen parts words or joins them, as it does under that normaliser.
     """
-    letters = _joining if normalizer in TONE_NORMALIZERS else _parting
-    words = QUOTATION.sub(r"\1", letters(lower_case(text))).split()
-    return " ".join(word for word in words if word.strip("'"))
+    rule = (lambda text: without_outer_apostrophes(_joined(text))) if judge.name in TONE_NORMALIZERS else basic.rule
+    return replace(basic, rule=rule, letters=judge.letters, markup=judge.markup)
 
 
 class Alphabet:

@@ -1,4 +1,4 @@
-"""Replace characters by a rule, at the speed of a byte table."""
+"""Characters as Unicode sees them: which are letters, and which are one letter typed in two ways."""
 
 import re
 import unicodedata
@@ -7,10 +7,22 @@ from collections.abc import Callable
 ROW_BREAK = "\0"
 """Joins a column's cells, so that they are all normalised in one call."""
 ASCII = bytes(range(128))
+# Ligatures, Arabic presentation forms, and full-width, half-width and mathematical letters. NFKC is kept from all
+# else, since it would also turn the IPA's tʰ into th.
+PRESENTATION_FORMS = re.compile(
+    "[\u0132\u0133\u0149\u017f\u01c4-\u01cc\u01f1-\u01f3\u0587\ufb00-\ufdff\ufe70-\ufefc\uff01-\uffee"
+    "\U0001d400-\U0001d7ff]+"
+)
+ORNAMENTS = "\u0640\u034f\ufe0e\ufe0f"  # the tatweel, the grapheme joiner, and the selectors of emoji style
+TYPED_FOR_APOSTROPHE = "`\u00b4\u2032\u201b"
+LINE_FOR_UNDER_DOT = re.compile("(?<=[eiousEIOUS])\u0329")  # under other letters it is the IPA's syllabic mark
 
 
 class CharacterRule:
-    """`rule` maps a character to itself, to a space or to nothing. White space becomes single spaces."""
+    """Applies `rule`, which maps a character to itself, to a space or to nothing, at the speed of a byte table.
+
+    White space becomes single spaces.
+    """
 
     def __init__(self, rule: Callable[[str], str]) -> None:
         self.rule = lambda char: char if char == ROW_BREAK else " " if char.isspace() else rule(char)
@@ -29,6 +41,14 @@ class CharacterRule:
         return text.strip()
 
 
+def is_letter(char: str) -> bool:
+    """Letters, their marks, and private-use characters. Unicode files some, such as tone letters (˥), as symbols."""
+    category = unicodedata.category(char)
+    if category == "Sk":
+        return unicodedata.name(char).startswith("MODIFIER LETTER")
+    return category[0] in "LM" or category == "Co"
+
+
 def letters_only(other: str, apostrophe: str) -> CharacterRule:
     """Keep letters, their marks and digits in any script. Invisible formatting characters go."""
 
@@ -38,12 +58,24 @@ def letters_only(other: str, apostrophe: str) -> CharacterRule:
             return apostrophe
         if char == "\u200b":  # the zero-width space parts words
             return " "
-        return char if category[0] in "LMN" else "" if category == "Cf" else other
+        return char if is_letter(char) or category[0] == "N" else "" if category == "Cf" else other
 
     return CharacterRule(rule)
 
 
 def lower_case(text: str) -> str:
-    """In NFC, with one kind of apostrophe."""
+    """In NFC, with straight apostrophes."""
     text = unicodedata.normalize("NFC", text.replace("\u0130", "i").lower())
     return text.replace("\u2019", "'").replace("\u2018", "'")
+
+
+def plain_forms(text: str) -> str:
+    """Each letter in its usual code points, whatever keyboard or typesetter it came from."""
+    if text.isascii():
+        return text.replace("`", "'")
+    text = PRESENTATION_FORMS.sub(lambda forms: unicodedata.normalize("NFKC", forms[0]), text)
+    for char in ORNAMENTS + TYPED_FOR_APOSTROPHE:
+        text = text.replace(char, "" if char in ORNAMENTS else "'")
+    if "\u0329" in text:
+        text = LINE_FOR_UNDER_DOT.sub("\u0323", unicodedata.normalize("NFD", text))
+    return text.replace("i\u0307", "i").replace("I\u0307", "\u0130")  # how programs lower-case or decompose İ

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cache
 
+from rapidfuzz.distance import Levenshtein
+
 INFORMAL = {
     "cuz": "because", "tryna": "trying to", "yall": "you all", "kinda": "kind of", "sorta": "sort of",
     "outta": "out of", "lemme": "let me", "gimme": "give me", "everyday": "every day", "ninth": "9th",
@@ -27,7 +29,12 @@ BEFORE_TRUE_CAUSE = re.compile(
     "|to|can|could|will|would|may|might"
 )
 WORD = re.compile(r"[a-z']+")
-SYMBOLS = re.compile(r"[^\w\s'.,%$¢€£\u0300-\U0010ffff]|_")
+SYMBOLS = re.compile(r"[^\w\s'.,%$¢€£\u02b0-\U0010ffff]|_")
+AMBIGUOUS = re.compile(rf"\b(?:{'|'.join(sorted(word for word in CONTRACTIONS if word not in RESTORED.values()))})\b")
+ENGLISH_APOSTROPHE = re.compile(
+    r"\w+'(?:s|m|re|ve|ll|d|em|all)(?:'\w+)?|\w+n't(?:'ve)?|\w+(?:s|in)'|o'\w*|y'\w+|ma'am|n?e'er|c'mon|i'm?ma"
+    r"|\w+'n'\w+|'n'|'(?:em|cause|cuz|til|till|tis|twas|bout|round|\d+s?)|(?:lil|ol|an)'|li'l|d'you"
+)
 
 
 def standard_english(text: str, keep_word: Callable[[str], str]) -> str:
@@ -36,6 +43,9 @@ def standard_english(text: str, keep_word: Callable[[str], str]) -> str:
     words = SYMBOLS.sub(" ", text).split()
     parts, english = [], []
     for word in words:
+        # Where the corpus's other language has the apostrophe as a letter, it comes as one.
+        if "\u02bc" in word and (plain := word.replace("\u02bc", "'")).strip(".,") in CONTRACTIONS:
+            word = plain
         kept = keep_word(word)
         if kept.isascii():
             english.append(word)
@@ -59,10 +69,18 @@ def _spell(text: str) -> str:
     return whisper_english(WORD.sub(respell, text)) if text else ""
 
 
-def omits_apostrophes(texts: Sequence[str]) -> bool:
-    """Whether the texts write `dont` and never `don't`, so that their `were` may be `we're`."""
-    text = " ".join(texts).lower()
-    return "'" not in text and "\u2019" not in text and any(match[0] in RESTORED for match in WORD.finditer(text))
+def with_apostrophes_of(reference: str, hypothesis: str) -> str:
+    """A lower-case hypothesis with `were` for each `we're` that lines up with the `were` of its reference.
+
+    That is only for a reference with no apostrophe, which may come from a corpus that never writes one.
+    """
+    if "'" in reference or "'" not in hypothesis or not AMBIGUOUS.search(hypothesis):
+        return hypothesis
+    words = list(WORD.finditer(hypothesis))
+    bare = [word[0].replace("'", "") for word in words]
+    runs = (run for run in Levenshtein.opcodes(WORD.findall(reference), bare) if run.tag == "equal")
+    same = {words[index].start() for run in runs for index in range(run.dest_start, run.dest_end)}
+    return WORD.sub(lambda word: word[0].replace("'", "") if word.start() in same else word[0], hypothesis)
 
 
 def whisper_english(text: str) -> str:
@@ -77,3 +95,8 @@ def _whisper_normalizer() -> Callable[[str], str]:
     for word in ("cause", "dunno", "kinda", "sorta"):  # the package's additions to Whisper's own rules
         normalizer.replacers.pop(rf"\b{word}\b", None)
     return normalizer
+
+
+def omits_apostrophes(texts: Sequence[str]) -> bool:
+    text = " ".join(texts).lower()
+    return "'" not in text and "\u2019" not in text and any(match[0] in RESTORED for match in WORD.finditer(text))

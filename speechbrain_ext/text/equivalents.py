@@ -1,37 +1,52 @@
 """A user's accepted spellings: each line of a file lists forms that count as the same."""
 
+import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from data_prep.errors import InputError
 from data_prep.files import read_text
-from speechbrain_ext.text.normalizers import normalizer_named
 
 Equivalents = Sequence[Sequence[str]]
+SEPARATORS = "\t;,|"
+QUOTED = re.compile('"[^"]*"')
+THOUSANDS = re.compile(r"\d,\d{3}\b")
 
 
 def read_equivalents(path: Path) -> Equivalents:
+    """A CSV file with no header, in which each line may have any number of cells."""
     sets = []
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        forms = [form for cell in re.split(r"[,;\t|]", line) if (form := cell.strip(' "'))]
-        if forms and not forms[0].startswith("#"):
+    for number, line in enumerate(map(str.strip, read_text(path).split("\n")), 1):
+        if line.lstrip('"').startswith("#"):
+            continue
+        unquoted = QUOTED.sub("", line)
+        separator = next((char for char in SEPARATORS if char in unquoted), ",")
+        if '"' in unquoted or (separator == "," and THOUSANDS.search(unquoted)):
+            raise InputError(f'{path}, line {number}: put a spelling that has a comma between quotes: "1,000", 1000')
+        (cells,) = csv.reader([line], delimiter=separator, skipinitialspace=True)
+        if forms := list(filter(None, map(str.strip, cells))):
             if len(forms) < 2:
                 raise InputError(f"{path}, line {number}: list two or more spellings with commas between: okay, ok")
             sets.append(forms)
     return sets
 
 
-def unify(texts: list[str], equivalents: Equivalents, normalizer: str) -> list[str]:
-    """Write each form in normalised texts as the first of its set. Sets that share a form are one set."""
-    normalize = normalizer_named(normalizer)
+def unifier(equivalents: Iterable[Sequence[str]]) -> Callable[[str], str]:
+    """Writes each form as the first of its set. Sets that share a form are one set. All is normalised text."""
     standard: dict[str, str] = {}
     for written in equivalents:
-        forms = [form for form in map(normalize, written) if form]
-        joined = [standard[form] for form in forms if form in standard]
-        members = forms + ([form for form, first in standard.items() if first in joined] if joined else [])
-        standard.update(dict.fromkeys(members, (joined or forms)[0]))
+        if forms := list(filter(None, written)):
+            joined = [standard[form] for form in forms if form in standard]
+            members = forms + ([form for form, first in standard.items() if first in joined] if joined else [])
+            standard.update(dict.fromkeys(members, (joined or forms)[0]))
     if not standard:
-        return texts
+        return str
     pattern = re.compile(rf"(?<!\S)(?:{'|'.join(map(re.escape, sorted(standard, key=len, reverse=True)))})(?!\S)")
-    return [pattern.sub(lambda match: standard[match[0]], text) for text in texts]
+    return lambda text: pattern.sub(lambda match: standard[match[0]], text)
+
+
+def unify(texts: list[str], equivalents: Equivalents, normalizer: str) -> list[str]:
+    from speechbrain_ext.text.normalizers import normalize_all
+
+    return list(map(unifier(normalize_all(normalizer, forms) for forms in equivalents), texts))

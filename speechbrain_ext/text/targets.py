@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from rapidfuzz.distance import Levenshtein
 
+from speechbrain_ext.text.conventions import Conventions
 from speechbrain_ext.text.languages import is_english
 from speechbrain_ext.text.normalizers import coraal_strict
 
@@ -16,13 +17,18 @@ def _with_capital_i(text: str, language: str) -> str:
     return re.sub(r"\bi\b", "I", text) if is_english(language) else text
 
 
-def as_whisper_writes(transcripts: Sequence[str], language: str = "en") -> Callable[[str], str]:
+def as_whisper_writes(
+    transcripts: Sequence[str], language: str = "en", letters: str | None = None
+) -> Callable[[str], str]:
     """With Whisper's leading space, and in sentence case if the corpus is in capitals. Other text is unchanged."""
     capitals = sum(text.isupper() for text in transcripts) > len(transcripts) / 2
+    spelling = Conventions.of(transcripts if capitals else (), letters, language).letters
 
     def target(text: str) -> str:
         text = text.strip()
-        return " " + (_with_capital_i(text.capitalize(), language) if capitals and text.isupper() else text)
+        if capitals and text.isupper():
+            text = _with_capital_i(text[0] + spelling.lower(text[1:]), language)
+        return f" {text}"
 
     return target
 
@@ -32,7 +38,9 @@ def as_published(transcripts: Sequence[str]) -> Callable[[str], str]:
     return coraal_strict
 
 
-def borrowed_style(transcripts: Sequence[str], language: str = "en") -> Callable[[str, str], str] | None:
+def borrowed_style(
+    transcripts: Sequence[str], language: str = "en", letters: str | None = None
+) -> Callable[[str, str], str] | None:
     """For a corpus in one case with no punctuation: from a transcript and what a model heard, a whole sentence.
 
     It has the transcript's words, with the model's case and punctuation where the two agree.
@@ -41,15 +49,20 @@ def borrowed_style(transcripts: Sequence[str], language: str = "en") -> Callable
     if sum((text.isupper() or text.islower()) and not PUNCTUATION.search(text) for text in sample) <= 0.9 * len(sample):
         return None
     apostrophe = "'" if any("'" in text for text in sample) else ""
+    spelling = Conventions.of(transcripts, letters, language).letters
+
+    def bare(word: str) -> str:
+        """A mark that is a letter makes it another word."""
+        return spelling.restored(spelling.protected(word).strip(MARKS)).replace("'", apostrophe)
 
     def target(transcript: str, heard: str) -> str:
-        words, styled = transcript.lower().split(), heard.split()
+        words, styled = spelling.lower(transcript).split(), heard.split()
         written = [_with_capital_i(word, language) for word in words]
-        for run in Levenshtein.opcodes(words, [word.lower().strip(MARKS).replace("'", apostrophe) for word in styled]):
+        for run in Levenshtein.opcodes(words, list(map(bare, styled))):
             if run.tag == "equal":
                 written[run.src_start : run.src_end] = styled[run.dest_start : run.dest_end]
         text = " ".join(written)
         text = text if transcript.rstrip().endswith(tuple(MARKS)) else text.rstrip(MARKS)  # only what was borrowed
-        return f" {text[:1].upper()}{text[1:]}{heard[-1] if heard.endswith(('?', '!')) else '.'}"
+        return f" {spelling.upper(text[:1])}{text[1:]}{heard[-1] if heard.endswith(('?', '!')) else '.'}"
 
     return target

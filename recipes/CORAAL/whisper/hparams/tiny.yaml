@@ -25,6 +25,7 @@ augment: true                   # vary the speed, the formants and the noise
 time_masking: 0.05              # SpecAugment: the share of the speech to hide
 targets: !name:speechbrain_ext.text.targets.as_whisper_writes
   language: !ref <language>
+  letters: !ref <letters>
 
 # Decoding
 beam_size: 5                    # the saved model keeps it

@@ -28,6 +28,7 @@ lr_embeddings: 1.0e-2
 neutral_share: 0.2              # of the clips, trained with the neutral embedding in place of their accent's
 targets: !name:speechbrain_ext.text.targets.as_whisper_writes
   language: !ref <language>
+  letters: !ref <letters>
 
 # Decoding
 beam_size: 1

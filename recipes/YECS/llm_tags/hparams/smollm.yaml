@@ -29,6 +29,7 @@ head_steps: 3000                # the projector learns alone for these steps, or
 speeds: [100]
 targets: !name:speechbrain_ext.text.targets.as_whisper_writes
   language: !ref <language>
+  letters: !ref <letters>
 
 # Decoding
 beam_size: 1
