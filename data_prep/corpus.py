@@ -1,13 +1,16 @@
 """From a corpus's name or path to its checked clips."""
 
+import difflib
 import re
+from dataclasses import replace
 from pathlib import Path
 
-from data_prep.clip_tags import with_tags
+from data_prep.clip_tags import TAGS, with_tags
 from data_prep.clips import Clip, Corpus, Omission
 from data_prep.counting import counted
 from data_prep.errors import InputError, listing
-from data_prep.layouts import LAYOUTS, read_path
+from data_prep.layouts import FILE_SUFFIXES, LAYOUTS, read_path
+from data_prep.names import describe_respellings, respellings
 from data_prep.readers import english_accents, fleurs
 from data_prep.readers.huggingface import NAMED_CORPORA, HubCorpus, read_hub
 from data_prep.reading import Reading, ReadOptions
@@ -26,6 +29,7 @@ GETTING_YECS = (
 )
 # A few bad clips are left out and listed. More are a sign that something is wrong with the whole corpus.
 STRAY_SHARE = 0.01
+FEW_VALUES = 12
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
@@ -39,32 +43,67 @@ class CorpusProblems(InputError):
 def read_corpus(source: str | Path, options: ReadOptions | None = None, option: str = "--corpus") -> Corpus:
     """`option` is what messages tell the user to change."""
     reading = Reading(options or ReadOptions())
-    return check(read_unchecked(str(source), reading, option), reading, str(source))
+    return check(read_unchecked(source, reading, option), reading, str(source))
 
 
-def read_unchecked(source: str, reading: Reading, option: str) -> list[Clip]:
-    path = DEMO_FOLDERS.get(source) or Path(source).expanduser()
+def read_unchecked(source: str | Path, reading: Reading, option: str) -> list[Clip]:
+    """A corpus's name means that corpus, whatever lies in the working folder. `./name` means the folder."""
+    name, path = str(source), Path(source).expanduser()
+    if name in DEMO_FOLDERS:
+        return read_path(DEMO_FOLDERS[name].resolve(), reading)
     if "yecs" in path.name.lower() and not (path.is_file() or any(path.glob("*"))):
         raise InputError(f"There is no corpus at '{source}'. {GETTING_YECS} Then pass that folder as {option}.")
-    if source and path.exists():
-        return read_path(path.resolve(), reading)
+    if name and path.exists():
+        if not isinstance(source, str) or name not in NAMED_CORPORA | NAMED_READERS:
+            return read_path(path.resolve(), reading)
+        note = f"'{name}' means the corpus of that name on the Hub. For the folder here, pass {option} ./{name}."
+        reading.note(note)
+        try:
+            return _read_from_hub(name, reading, option)
+        except InputError as error:
+            raise InputError(f"{error} {note}") from error
+    return _read_from_hub(name, reading, option)
+
+
+def _read_from_hub(name: str, reading: Reading, option: str) -> list[Clip]:
     for key, (hub_name, reader) in NAMED_READERS.items():
-        if source.lower() in (key, hub_name.lower()):
+        if name.lower() in (key, hub_name.lower()):
             return reader(reading, option)
-    named = next(
-        (corpus for key, corpus in NAMED_CORPORA.items() if source.lower() in (key, corpus.name.lower())), None
-    )
-    if named or (HUB_NAME.fullmatch(source) and not path.parent.exists()):
-        return read_hub(named or HubCorpus(source, reading.options.subset), reading, option)
+    for key, corpus in NAMED_CORPORA.items():
+        if name.lower() in (key, corpus.name.lower()):
+            return read_hub(corpus, reading, option)
+    path = Path(name).expanduser()
+    if name.lower().endswith(FILE_SUFFIXES):
+        raise InputError(f"There is no such file as '{name}'.{_nearest(path)}")
+    if HUB_NAME.fullmatch(name) and not path.parent.exists():
+        try:
+            return read_hub(HubCorpus(name, reading.options.subset), reading, option)
+        except InputError as error:
+            raise InputError(f"There is no such folder as '{name}'.{_nearest(path)} {error}") from error
     names = ", ".join([*NAMED_CORPORA, *NAMED_READERS, *DEMO_FOLDERS])
-    raise InputError(f"'{source}' does not exist. {option} takes {LAYOUTS}; a Hub data set's name; or one of {names}.")
+    raise InputError(
+        f"'{name}' does not exist.{_nearest(path)} {option} takes {LAYOUTS}; a Hub data set's name; or one of {names}."
+    )
+
+
+def _nearest(path: Path) -> str:
+    """A sentence that suggests the path that was meant, if one is near."""
+    found = Path()
+    for part in path.parts:
+        if not (found / part).exists():
+            near = difflib.get_close_matches(part, [entry.name for entry in found.glob("*")], 1, 0.75)
+            if not near:
+                return ""
+            part = near[0]
+        found /= part
+    return f" Did you mean '{found}'?" if path.parts else ""
 
 
 def check(clips: list[Clip], reading: Reading, source: str) -> Corpus:
     # A reader's fault may stand for a whole recording, so only the validator's can count as a stray few.
     read_whole = not reading.problems
     clips, untranscribed = _without_untranscribed(clips, reading)
-    sound = validate(with_tags(clips, reading), reading)
+    sound = validate(_with_one_spelling(with_tags(clips, reading), reading), reading)
     decodable = validate(untranscribed, reading, needs_text=False)
     if reading.problems:
         total = len(clips) + len(untranscribed)
@@ -75,6 +114,26 @@ def check(clips: list[Clip], reading: Reading, source: str) -> Corpus:
     if not sound:
         raise InputError(f"{source} holds no clips with both audio and a transcript.")
     return Corpus(sound, reading.problems + reading.left_out, reading.notes, decodable, reading.digest.hexdigest())
+
+
+def _with_one_spelling(clips: list[Clip], reading: Reading) -> list[Clip]:
+    """Of each speaker and each group, or one person could be both trained on and tested."""
+    if speakers := respellings(clip.speaker for clip in clips if clip.speaker):
+        reading.note(describe_respellings("speaker", speakers))
+    groups = {}
+    for column in dict.fromkeys(name for clip in clips for name in clip.groups if name not in (TAGS, "split")):
+        values = [value for clip in clips if (value := clip.groups.get(column))]
+        is_free_text = len(set(values)) > max(FEW_VALUES, len(values) / 2)
+        if not is_free_text and (respelled := respellings(values)):
+            groups[column] = respelled
+            reading.note(describe_respellings(column, respelled))
+
+    def respell(clip: Clip) -> Clip:
+        own = {name: groups.get(name, {}).get(value, value) for name, value in clip.groups.items()}
+        speaker = speakers.get(clip.speaker, clip.speaker)
+        return clip if (speaker, own) == (clip.speaker, clip.groups) else replace(clip, speaker=speaker, groups=own)
+
+    return list(map(respell, clips)) if speakers or groups else clips
 
 
 def _without_untranscribed(clips: list[Clip], reading: Reading) -> tuple[list[Clip], list[Clip]]:

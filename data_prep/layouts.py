@@ -7,11 +7,24 @@ from data_prep.archives import ARCHIVE_SUFFIXES, unpack
 from data_prep.clips import Clip
 from data_prep.errors import InputError
 from data_prep.files import PREPARED, UNTRANSCRIBED, files_under, read_json
+from data_prep.own_split import SEEN_SPEAKERS
 from data_prep.readers import aligned, common_voice, coraal, fleurs, huggingface, kaldi, lhotse, librispeech, table
 from data_prep.reading import Reading
 from data_prep.splits import split_name
 from data_prep.tables import TABLE_SUFFIXES
 
+# A name that ends so is a file's, and never a Hub data set's.
+FILE_SUFFIXES = (
+    *TABLE_SUFFIXES,
+    *ARCHIVE_SUFFIXES,
+    *aligned.PARSERS,
+    ".parquet",
+    ".scp",
+    ".gz",
+    ".zip",
+    ".txt",
+    ".xls",
+)
 LAYOUTS = (
     "a table or a folder with a metadata.csv (file_name, transcription, speaker); a Kaldi, Common Voice, LibriSpeech, "
     "CORAAL, FLEURS or Hugging Face folder; SpeechBrain, NeMo or lhotse manifests; "
@@ -36,6 +49,10 @@ def read_file(path: Path, reading: Reading, is_test: bool = False) -> list[Clip]
         return huggingface.read_parquet([path], reading)
     if lhotse.is_manifest(path):
         return lhotse.read_lhotse([path], reading)
+    if common_voice.is_spontaneous(path):
+        return common_voice.read_spontaneous(path, reading)
+    if fleurs.is_table(path):
+        return fleurs.read_fleurs_table(path, reading)
     if path.suffix.lower() in aligned.PARSERS:
         return aligned.read_aligned([path], path.parent, reading)
     return table.read_clip_table(path, reading, needs_text=not is_test)
@@ -55,6 +72,8 @@ def _read_folder(folder: Path, reading: Reading, is_test: bool = False) -> list[
         return fleurs.read_fleurs_folder(folder, languages, reading)
     if common_voice.is_release(children):
         return common_voice.read_common_voice(folder, reading)
+    if spontaneous := list(filter(common_voice.is_spontaneous, children.values())):
+        return common_voice.read_spontaneous(_only(spontaneous), reading)
     if manifests := [child for child in children.values() if lhotse.is_manifest(child)]:
         return lhotse.read_lhotse(manifests, reading)
     tables = [child for name, child in children.items() if name.endswith(TABLE_SUFFIXES)]
@@ -70,6 +89,8 @@ def _read_folder(folder: Path, reading: Reading, is_test: bool = False) -> list[
                 reading.note(f"Not read, since their names give no split: {', '.join(others)}.")
             if PREPARED in children and UNTRANSCRIBED in children:
                 reading.untranscribed += table.read_clip_table(children[UNTRANSCRIBED], reading)
+            if PREPARED in children and (seen := children.get(f"{SEEN_SPEAKERS}.csv")):
+                clips += [_in_part(clip, SEEN_SPEAKERS) for clip in table.read_clip_table(seen, reading)]
             return clips
     if PREPARED in children:
         raise InputError(f"{folder} holds several folds. Pass one of them, such as {folder / 'fold1'}.")
@@ -98,7 +119,7 @@ def _read_tree(
                 f"{folder} holds both {listings[0].name} and {transcripts[0].name}. Pass the table, or move it."
             )
         return aligned.read_aligned(transcripts, folder, reading)
-    return table.read_clip_table(_only(listings or tables), reading, needs_text=not is_test) if tables else None
+    return read_file(_only(listings or tables), reading, is_test) if tables else None
 
 
 def _only(tables: list[Path]) -> Path:
@@ -122,11 +143,11 @@ def _read_parts(parts: list[Path], reading: Reading) -> list[Clip]:
     ids = [{clip.id for clip in clips or []} for clips in read.values()]
     clash = parts and parts[0].is_dir() and sum(map(len, ids)) > len(set().union(*ids))  # each has its own 001.wav
     return [
-        replace(
-            clip,
-            id=f"{part.name}/{clip.id}" if clash else clip.id,
-            groups={**clip.groups, "split": split_name(part.name) or ""},
-        )
+        _in_part(replace(clip, id=f"{part.name}/{clip.id}") if clash else clip, split_name(part.name) or "")
         for part, clips in read.items()
         for clip in clips or []
     ]
+
+
+def _in_part(clip: Clip, part: str) -> Clip:
+    return replace(clip, groups={**clip.groups, "split": part})

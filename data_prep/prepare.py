@@ -12,8 +12,9 @@ from data_prep.corpus import CorpusProblems, check, read_unchecked
 from data_prep.errors import InputError
 from data_prep.files import PREPARED, UNTRANSCRIBED, read_json, write_text
 from data_prep.manifest import write_manifest, write_omissions
+from data_prep.own_split import AS_GIVEN, SEEN_SPEAKERS
 from data_prep.reading import Reading, ReadOptions, stamp
-from data_prep.splits import Fold, make_folds, own_split_names, speaker_caveats
+from data_prep.splits import Split, own_split_names, speaker_caveats, split_corpus
 
 FORMAT_VERSION = 1
 LEFT_OUT, PROBLEMS = "left_out.csv", "problems.csv"
@@ -35,7 +36,7 @@ def prepare(
     split, output = split or SplitOptions(), Path(output).expanduser()
     reading = Reading(replace(options or ReadOptions(), own_split=split.folds is None), output / ".audio")
     state = _state(output)
-    clips = read_unchecked(str(source), reading, "SOURCE")
+    clips = read_unchecked(source, reading, "SOURCE")
     fingerprint = _fingerprint(clips, reading, split)
     written = {name: _digest(output / name) for name in state.get("files", {}) if (output / name).exists()}
     if fingerprint == state.get("fingerprint") and written == state["files"]:
@@ -51,12 +52,14 @@ def prepare(
         raise InputError(f"{error} {output / PROBLEMS} lists them all.") from error
     del clips
     own = split.folds is None and own_split_names(corpus.clips) is not None
-    folds = make_folds(corpus.clips, None if own else split.folds or 1, split.seed, split.stratify_by, split.split_by)
-    lines = _summary(corpus, folds, own)
+    ways = None if own else split.folds or 1
+    parts = split_corpus(corpus.clips, ways, split.seed, split.stratify_by, split.split_by)
+    corpus = replace(corpus, left_out=corpus.left_out + parts.left_out)
+    lines = _summary(corpus, parts, _kind(parts, own, split))
     _write_state(output)  # until the new state is written, no recipe reads a mix of old and new manifests
     for name in [*written, PROBLEMS]:
         (output / name).unlink(missing_ok=True)
-    files = {name: _digest(output / name) for name in _write(output, corpus, folds)}
+    files = {name: _digest(output / name) for name in _write(output, corpus, parts)}
     _write_state(output, fingerprint=fingerprint, files=files, summary=lines)
     return [*lines, f"Wrote {output}."]
 
@@ -88,12 +91,15 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _write(output: Path, corpus: Corpus, folds: list[Fold]) -> list[str]:
-    names = []
+def _write(output: Path, corpus: Corpus, parts: Split) -> list[str]:
+    names, folds = [], parts.folds
     for number, fold in enumerate(folds, 1):
         for part, clips in vars(fold).items():
             names.append(f"fold{number}/{part}.csv" if len(folds) > 1 else f"{part}.csv")
             write_manifest(output / names[-1], clips, output)
+    if parts.seen_speakers:
+        names.append(f"{SEEN_SPEAKERS}.csv")
+        write_manifest(output / names[-1], parts.seen_speakers, output)
     if corpus.untranscribed:
         write_manifest(output / UNTRANSCRIBED, corpus.untranscribed, output)
         names.append(UNTRANSCRIBED)
@@ -103,13 +109,24 @@ def _write(output: Path, corpus: Corpus, folds: list[Fold]) -> list[str]:
     return names
 
 
-def _summary(corpus: Corpus, folds: list[Fold], own: bool) -> list[str]:
-    kind = "The corpus's own split" if own else "A new split" if len(folds) == 1 else f"The first of {len(folds)} folds"
+def _kind(parts: Split, own: bool, options: SplitOptions) -> str:
+    if not own:
+        return "A new split" if len(parts.folds) == 1 else f"The first of {len(parts.folds)} folds"
+    if not parts.notes:
+        return "The corpus's own split"
+    if options.split_by == AS_GIVEN:
+        return f"The corpus's own split, which shares speakers (a recipe needs --split_by {AS_GIVEN} too)"
+    return "The corpus's split, changed to test unseen speakers"
+
+
+def _summary(corpus: Corpus, parts: Split, kind: str) -> list[str]:
+    sizes = {**vars(parts.folds[0]), SEEN_SPEAKERS: parts.seen_speakers}
     return [
         *corpus.notes,
         *summary.describe(corpus.clips),
         f"{kind}:",
-        *(f"  {part}: {summary.size(clips)}" for part, clips in vars(folds[0]).items()),
+        *(f"  {part}: {summary.size(clips)}" for part, clips in sizes.items() if clips),
+        *parts.notes,
         *speaker_caveats(corpus.clips),
         *summary.describe_omissions(corpus.left_out, LEFT_OUT),
     ]

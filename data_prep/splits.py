@@ -5,18 +5,21 @@ import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import zip_longest
 
 import numpy as np
 
-from data_prep.clips import Clip
+from data_prep.clips import Clip, Omission
 from data_prep.errors import InputError
+from data_prep.own_split import AS_GIVEN, SEEN_SPEAKERS, Parts, as_given, with_unseen_test
 from data_prep.tables import column_key
 
 DEFAULT_FOLDS = 5
 VALIDATION_WAYS = 8
 MIN_SPEAKERS = 3
+MANY_SPEAKERS = 100
 AUTO_STRATA = ("site", "accent", "dialect")
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -32,6 +35,16 @@ class Fold:
     test: list[Clip]
 
 
+@dataclass(frozen=True)
+class Split:
+    folds: list[Fold]
+    seen_speakers: list[Clip] = field(default_factory=list)
+    """The clips of the corpus's own test part whose speakers are trained on."""
+    left_out: list[Omission] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What a reader of the scores must know. There are some only where the corpus's own split shares speakers."""
+
+
 def split_name(text: str) -> str | None:
     """train, valid or test, for names such as `dev-clean` and `train_manifest.json`."""
     return next((SPLIT_NAMES[word] for word in re.findall("[a-z]+", text.lower()) if word in SPLIT_NAMES), None)
@@ -39,7 +52,8 @@ def split_name(text: str) -> str | None:
 
 def own_split_names(clips: list[Clip]) -> Callable[[Clip], str | None] | None:
     """Each clip's part, if the corpus has a split of its own. With no test part, its validation part is tested."""
-    parts = {value: split_name(value) for value in {clip.groups.get("split", "") for clip in clips}}
+    values = {clip.groups.get("split", "") for clip in clips}
+    parts = {value: value if value == SEEN_SPEAKERS else split_name(value) for value in values}
     if "test" not in parts.values():
         parts = {value: "test" if part == "valid" else part for value, part in parts.items()}
     has_split = "train" in parts.values() and len(set(parts.values())) > 1
@@ -63,16 +77,51 @@ def speaker_caveats(clips: list[Clip]) -> list[str]:
 def make_folds(
     clips: list[Clip], folds: int | None, seed: int, stratify_by: str | None = "auto", split_by: str | None = "auto"
 ) -> list[Fold]:
+    return split_corpus(clips, folds, seed, stratify_by, split_by).folds
+
+
+def split_corpus(
+    clips: list[Clip], folds: int | None, seed: int, stratify_by: str | None = "auto", split_by: str | None = "auto"
+) -> Split:
     """With `folds=None`, the corpus's own split, or else five folds. One fold is a single split.
 
-    No two parts share a speaker (if there are three or more) or a value of `split_by`.
+    No test speaker is trained on (if there are three or more), and no two new parts share a value of `split_by`.
     """
-    splitter = _splitter(clips, seed, stratify_by, split_by)
-    if folds is None and (part_of := own_split_names(clips)):
-        if split_by not in (None, "auto"):
-            raise InputError("The corpus has its own split. To make a new one with --split_by, pass --folds too.")
-        train, valid, test = ([clip for clip in clips if part_of(clip) == part] for part in ("train", "valid", "test"))
-        return [Fold(train, valid, test) if valid else Fold(*splitter.hold_out(train), test)]
+    if folds is None and (parts := own_parts(clips, seed, stratify_by, split_by)):
+        splitter = _splitter(clips, seed, stratify_by, None if split_by == AS_GIVEN else split_by)
+        train, valid = (parts.train, parts.valid) if parts.train and parts.valid else splitter.hold_out(parts.train)
+        return Split([Fold(train, valid, parts.test)], parts.seen_speakers, parts.left_out, parts.notes)
+    if split_by == AS_GIVEN:
+        why = "--folds makes a new one" if own_split_names(clips) else "this corpus has none"
+        raise InputError(f"--split_by {AS_GIVEN} keeps a corpus's own split, but {why}. Leave it out.")
+    return Split(_new_folds(clips, folds, _splitter(clips, seed, stratify_by, split_by)))
+
+
+def own_parts(clips: list[Clip], seed: int, stratify_by: str | None, split_by: str | None) -> Parts | None:
+    """None for a corpus with no split of its own."""
+    if not (part_of := own_split_names(clips)):
+        return None
+    if split_by not in (None, "auto", AS_GIVEN):
+        raise InputError("The corpus has its own split. To make a new one with --split_by, pass --folds too.")
+    named = defaultdict(list)
+    for clip in clips:
+        named[part_of(clip)].append(clip)
+    parts = Parts(named["train"], named["valid"], named["test"], named[SEEN_SPEAKERS])
+    if count_speakers(clips) < MIN_SPEAKERS or not parts.shared_speakers:
+        return parts
+    if split_by == AS_GIVEN:
+        return as_given(parts)
+    return with_unseen_test(parts, partial(_drawn_speakers, clips, _splitter(clips, seed, stratify_by, None)))
+
+
+def _drawn_speakers(clips: list[Clip], splitter: _Splitter) -> set[str]:
+    """A fifth of them, or a tenth of many."""
+    count = splitter.count(clips)
+    _, held_out = splitter.split(clips, min(DEFAULT_FOLDS, count) if count < MANY_SPEAKERS else 2 * DEFAULT_FOLDS)[0]
+    return {clip.speaker for clip in held_out}
+
+
+def _new_folds(clips: list[Clip], folds: int | None, splitter: _Splitter) -> list[Fold]:
     available = splitter.count(clips)
     if available < max(folds or 0, MIN_SPEAKERS):
         raise InputError(

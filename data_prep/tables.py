@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import zipfile
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
@@ -18,6 +19,8 @@ SEPARATORS = ",\t;|"
 TITLE_LINES = 20
 FORMULA = re.compile(r"'*\s*[=@]|'*\s*[-+](?![\d.]+$)")
 QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+OPENED = re.compile(r'"(?:[^"]|"")*+')
+QUOTED_LINES = 200
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,10 @@ def read_table(path: Path, landmarks: Sequence[str]) -> Table:
         if path.suffix.lower() in (".json", ".jsonl"):
             raise InputError(f"{path} does not start with '{{'. Save it as JSON Lines: one object on each line.")
         skipped, separator = _find_header(path, top, landmarks)
-        return _collect(path, _separated_rows(path, chain(top[skipped:], source), separator, skipped))
+        csv.field_size_limit(2**31 - 1)
+        lines = chain(top[skipped:], source)
+        rows = _tab_rows(lines, skipped) if separator == "\t" else _separated_rows(path, lines, separator, skipped)
+        return _collect(path, rows)
 
 
 def _collect(path: Path, rows: Iterator[tuple[int, list[str]]]) -> Table:
@@ -101,19 +107,49 @@ def _unescaped(cells: list[str]) -> list[str]:
 
 
 def _separated_rows(path: Path, source: Iterable[str], separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
-    csv.field_size_limit(2**31 - 1)
-    # Tab-separated corpora leave quotes unmatched, so there a quote never reaches past its cell.
-    quoting: Any = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
-    reader = csv.reader(source, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
+    reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
     line = skipped + 1
     try:
         for row in reader:
-            yield line, [_unquoted(cell) for cell in row] if separator == "\t" else row
+            yield line, row
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise InputError(
             f'{path}, line {line}: a quote is not closed at the end of its cell. Write a quote within text as "".'
         ) from error
+
+
+def _tab_rows(source: Iterator[str], skipped: int) -> Iterator[tuple[int, list[str]]]:
+    """Corpora leave quotes unmatched, and spreadsheets quote a cell that holds a tab or a line break.
+
+    So a quote reaches past its cell only where the lines do not fit the header otherwise.
+    """
+    ahead: deque[str] = deque()
+    line, width = skipped + 1, 0
+    while text := ahead.popleft() if ahead else next(source, ""):
+        row, further = [cell.lstrip(" ") for cell in text.removesuffix("\n").split("\t")], 0
+        width = width or len(row)
+        if '"' in text:
+            if any(map(OPENED.fullmatch, row)):
+                ahead.extend(islice(source, QUOTED_LINES - len(ahead)))
+                row, further = _quoted_row([text, *ahead], width) or (list(map(unquoted, row)), 0)
+            else:
+                row = list(map(unquoted, row))
+        yield line, row
+        line += 1 + further
+        for _ in range(further):
+            ahead.popleft()
+
+
+def _quoted_row(lines: list[str], width: int) -> tuple[list[str], int] | None:
+    """The row that starts on the first line, and how many more lines it takes."""
+    reader = csv.reader(lines, delimiter="\t", skipinitialspace=True, strict=True)
+    try:
+        row = next(reader)
+    except csv.Error:
+        return None
+    fit_apart = all(text.count("\t") + 1 == width for text in lines[: reader.line_num] if text.strip())
+    return (row, reader.line_num - 1) if len(row) == width and not fit_apart else None
 
 
 def _find_header(path: Path, top: list[str], landmarks: Sequence[str]) -> tuple[int, str]:
@@ -136,7 +172,7 @@ def _is_header(cells: list[str], landmarks: Sequence[str]) -> bool:
     return len(names) > 1 and not set(map(column_key, landmarks)).isdisjoint(names)
 
 
-def _unquoted(cell: str) -> str:
+def unquoted(cell: str) -> str:
     match = QUOTED.fullmatch(cell) if cell[:1] == '"' else None
     return match[1].replace('""', '"') if match else cell
 

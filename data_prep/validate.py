@@ -16,7 +16,7 @@ from data_prep.audio import AudioError, measure_audio
 from data_prep.clips import Clip
 from data_prep.files import read_json, write_text
 from data_prep.reading import Reading, cache_folder, stamp
-from data_prep.splits import MIN_SPEAKERS, count_speakers, own_split_names
+from data_prep.splits import own_split_names
 
 # Times that were rounded may end a little past their recording.
 OVERSHOOT_SECONDS = 0.5
@@ -42,7 +42,7 @@ def validate(clips: list[Clip], reading: Reading, needs_text: bool = True) -> li
     paths = list(dict.fromkeys(str(clip.wav) for clip in clips))
     recordings = _measure_all(paths) if len(paths) < REMEMBERED_FROM_FILES else _remembered(sorted(paths))
     has_speakers = any(clip.speaker for clip in clips)
-    ids, sounds, speakers = _FirstSeen(), _FirstSeen(), _FirstSeen()
+    ids, sounds = _FirstSeen(), _FirstSeen()
     sound = []
     for read in clips:
         recording = recordings[str(read.wav)]
@@ -52,10 +52,6 @@ def validate(clips: list[Clip], reading: Reading, needs_text: bool = True) -> li
             faults.append(("repeated id", f"'{clip.id}' is also at {other.origin}. Rename or remove one."))
         if not recording.fault and (other := sounds((recording.content, clip.segment), clip)):
             faults.append(("repeated audio", f"{clip.wav.name} holds the same as {other.origin}. Keep one of them."))
-        if (other := speakers(clip.speaker.casefold(), clip)) and other.speaker != clip.speaker:
-            faults.append(
-                ("speaker spelled two ways", f"'{clip.speaker}' is '{other.speaker}' at {other.origin}. Use one.")
-            )
         for fault in faults:
             reading.fault(clip.origin, clip.id, *fault)
         if not faults:
@@ -153,21 +149,14 @@ def _with_sound_split(clips: list[Clip], sound: list[Clip], reading: Reading) ->
     part_of: Callable[[Clip], str | None] | None = own_split_names(clips)
     if part_of is None:
         return sound
-    tested = (
-        {clip.speaker for clip in sound if part_of(clip) == "test"} if count_speakers(clips) >= MIN_SPEAKERS else ()
-    )
     fix, kept = "Correct the split, or have a new one made with --folds.", []
     for clip in sound:
-        if (part := part_of(clip)) is None:
+        if part_of(clip) is None:
             reading.fault(
                 clip.origin,
                 clip.id,
                 "unknown split",
                 f"'{clip.groups.get('split', '')}' is not train, valid or test. {fix}",
-            )
-        elif part != "test" and clip.speaker in tested:
-            reading.fault(
-                clip.origin, clip.id, "speaker on both sides of the split", f"'{clip.speaker}' is tested too. {fix}"
             )
         else:
             kept.append(clip)

@@ -32,7 +32,7 @@ def test_elan_with_a_translation_asks_which_tier_is_speech(elan, tmp_path):
         elan.add_tier(name, "text", parent="ref@B")
         elan.add_ref_annotation(name, "ref@B", 2500, text)
     elan.to_file(str(tmp_path / "story.eaf"))
-    with pytest.raises(InputError, match=r"'ft@B' \(I want.*--tiers"):
+    with pytest.raises(InputError, match=r"'ft@B' of type 'text' \(I want.*--tiers"):
         read(tmp_path)
     assert heard(read(tmp_path, tiers=["tx@*"])) == [("B", "mo fẹ́", 3, 1.5)]
 

@@ -128,16 +128,14 @@ def test_every_problem_is_listed_at_once(tmp_path):
         "1,d.wav,hi,cy,train": "repeated id",
         "8,copy.wav,hi,cy,train": "repeated audio",
         f"9,e.wav,{'word ' * 30},cy,train": "transcript too long for its clip",
-        "10,f.wav,hi,bob,train": "speaker on both sides of the split",
         "11,g.wav,hi,,train": "no speaker",
-        "12,h.wav,hi,Ann,train": "speaker spelled two ways",
         "13,i.wav,hi,cy,tset": "unknown split",
     }
     write_files(tmp_path, {"metadata.csv": "\n".join(["id,file,text,speaker,split", *rows])})
     expected = [(f"metadata.csv, line {line}", reason) for line, reason in enumerate(rows.values(), 2) if reason]
     assert problems(tmp_path) == sorted(expected)
     assert [clip.id for clip in read(tmp_path, skip_problems=True)] == ["1", "2"]
-    assert len(read(tmp_path, skip_problems=True, own_split=False)) == 4
+    assert len(read(tmp_path, skip_problems=True, own_split=False)) == 3
 
 
 def test_many_files_are_checked_in_parallel_with_the_same_result(folder, monkeypatch):

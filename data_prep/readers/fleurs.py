@@ -1,16 +1,21 @@
 """FLEURS: on the Hub, or on disk as parquet or as TSV files beside archives. It names no speakers."""
 
 import difflib
+import re
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from data_prep.archives import unpack
 from data_prep.clips import Clip
+from data_prep.columns import AUDIO, TRANSCRIPT
+from data_prep.counting import counted
 from data_prep.errors import InputError
-from data_prep.files import files_under, read_text
+from data_prep.files import files_under, read_text, text_lines
 from data_prep.readers.huggingface import HubCorpus, Row, read_hub, read_parquet
 from data_prep.reading import Reading, as_list
+from data_prep.tables import TITLE_LINES, column_key, unquoted
 
 HUB_NAME = "google/fleurs"
 DEFAULT_LANGUAGE = "sw_ke"
@@ -28,6 +33,8 @@ LANGUAGES = (
 GENDERS = {"0": "male", "1": "female", "2": "other"}
 SPLITS = ("train", "dev", "test")
 TSV_COLUMNS = ("id", "file", "raw_transcription", "transcription", "characters", "samples", "gender")
+# A sentence's number and a file's name.
+ROW_START = re.compile(r'\s*"?\d+"?\t"?[^\t]+\.wav"?\t')
 TEXT_COLUMNS = ("transcription", "raw_transcription")
 # Where the Hub's repository keeps its languages. Parquet comes first, since it needs no unpacking.
 PARENTS = ("", "parquet-data", "data")
@@ -89,9 +96,33 @@ def _in_language(clip: Clip, language: str) -> Clip:
 
 
 def _tsv_files(folder: Path) -> list[Path]:
-    """Other corpora's tables start with a header, and these with a sentence's number."""
+    """One sound table shows that all are FLEURS's, so that an empty or damaged one is named for what it is."""
     files = [file for split in SPLITS if (file := folder / f"{split}.tsv").is_file()]
-    return files if files and read_text(files[0]).split("\t", 1)[0].isdecimal() else []
+    return files if any(map(is_table, files)) else []
+
+
+def is_table(file: Path) -> bool:
+    """Other corpora's tables name their transcripts in a header, and FLEURS's have none."""
+    if file.suffix.lower() != ".tsv":
+        return False
+    with text_lines(file) as lines:
+        top = list(islice(lines, TITLE_LINES))
+    rows = [line for line in top if ROW_START.match(line)]
+    if header := next(filter(_is_header, top), None):  # someone may have added FLEURS's own names
+        names = header.split("\t")
+        return bool(rows) and len(names) == len(TSV_COLUMNS) and tuple(names[2:4]) == TSV_COLUMNS[2:4]
+    return any(file.parent.name in LANGUAGES or line.count("\t") + 1 == len(TSV_COLUMNS) for line in rows)
+
+
+def _is_header(line: str) -> bool:
+    names = {column_key(cell.strip('"\n')) for cell in line.split("\t")}
+    return not ROW_START.match(line) and not names.isdisjoint(map(column_key, (*AUDIO.names, *TRANSCRIPT.names)))
+
+
+def read_fleurs_table(file: Path, reading: Reading) -> list[Clip]:
+    """One part, or a language whose folder was renamed."""
+    clips, language = _read_tsv(file, reading), file.parent.name
+    return [_in_language(clip, language) for clip in clips] if language in LANGUAGES else clips
 
 
 def _shards(folder: Path) -> list[Path]:
@@ -108,15 +139,21 @@ def _read_tsv(file: Path, reading: Reading) -> list[Clip]:
     column = reading.options.text_column or TEXT_COLUMNS[0]
     if column not in TEXT_COLUMNS:
         raise InputError(f"FLEURS has no column '{column}'. Pass --text_column {' or '.join(TEXT_COLUMNS)}.")
-    audio, clips = _audio_folder(file, reading), []
-    for number, line in enumerate(read_text(file).split("\n"), 1):
+    audio, text = _audio_folder(file, reading), read_text(file)
+    clips: list[Clip] = []
+    for number, line in enumerate(text.split("\n"), 1):
         origin, cells = f"{file}, line {number}", line.split("\t")
-        if len(cells) == len(TSV_COLUMNS):
-            row = dict(zip(TSV_COLUMNS, cells, strict=True))
-            wav, groups = audio / row["file"], {"gender": row["gender"].strip(), "split": file.stem}
+        if not line.strip() or (not clips and _is_header(line)):
+            continue
+        if len(cells) >= len(TSV_COLUMNS) and not any(map(str.strip, cells[len(TSV_COLUMNS) :])):
+            row = dict(zip(TSV_COLUMNS, map(unquoted, cells), strict=False))
+            wav, groups = audio / row["file"].strip(), {"gender": row["gender"].strip().lower(), "split": file.stem}
             clips.append(Clip(wav.stem, wav, row[column], groups=groups, origin=origin))
-        elif line.strip():
-            reading.fault(origin, "", "unreadable line", f"It has {len(cells)} cells, and FLEURS {len(TSV_COLUMNS)}.")
+        else:
+            fix = f"It has {counted(len(cells), 'cell')}, and FLEURS has {', '.join(TSV_COLUMNS)}, with tabs between."
+            reading.fault(origin, "", "unreadable line", fix)
+    if not text.strip():
+        reading.fault(str(file), "", "empty table", "Download it again.")
     return clips
 
 

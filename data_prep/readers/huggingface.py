@@ -10,17 +10,18 @@ from typing import Any
 from tqdm import tqdm
 
 from data_prep.clips import Clip
+from data_prep.columns import AUDIO, ID
 from data_prep.errors import InputError
 from data_prep.files import files_under
 from data_prep.readers.coraal import describe_hub_clip
-from data_prep.readers.table import AUDIO_COLUMNS, ID_COLUMNS, read_clip_table
+from data_prep.readers.table import read_clip_table
 from data_prep.reading import Reading, stamps
 from data_prep.splits import split_name
 from data_prep.tables import cell_text, column_key, write_table
 
 Row = dict[str, Any]
 # These describe where the audio once was.
-REPLACED = {column_key(name) for name in (*AUDIO_COLUMNS, "num_samples")}
+REPLACED = {column_key(name) for name in (*AUDIO.names, "num_samples")}
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,7 @@ def _write_metadata(path: Path, rows: list[Row]) -> None:
     columns = {
         name: [cell_text(row.get(name)) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)
     }
-    ids = set(map(column_key, ID_COLUMNS))
+    ids = set(map(column_key, ID.names))
     # On the Hub, an id that repeats names a sentence and not a clip.
     repeating = {name for name, cells in columns.items() if column_key(name) in ids and len(set(cells)) < len(cells)}
     write_table(path, {f"source_{name}" if name in repeating else name: cells for name, cells in columns.items()})

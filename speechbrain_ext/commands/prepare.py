@@ -20,13 +20,18 @@ def define(parser: argparse.ArgumentParser) -> None:
         "--tiers",
         metavar="NAME[=SPEAKER],...",
         default="",
-        help="the ELAN or TextGrid tiers that hold speech; * is any text",
+        help="the ELAN or TextGrid tiers that hold speech; * is any text, and type:NAME is an ELAN type",
     )
     add("--skip_problems", action="store_true", help="leave out the clips that have a problem, and list them")
 
     add = parser.add_argument_group("splitting").add_argument
     add("--folds", type=at_least(1), metavar="N", help="make new splits, even if the corpus has its own")
-    add("--split_by", metavar="COLUMN", default="auto", help="keep each of its values, as each speaker, in one part")
+    add(
+        "--split_by",
+        metavar="COLUMN",
+        default="auto",
+        help="keep each of its values, as each speaker, in one part; 'own' keeps a corpus's split that shares speakers",
+    )
     add(
         "--stratify_by",
         metavar="COLUMN",

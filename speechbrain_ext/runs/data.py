@@ -10,8 +10,9 @@ from data_prep.clip_tags import has_tags, tagged_text
 from data_prep.clips import Clip
 from data_prep.corpus import read_corpus
 from data_prep.errors import InputError
+from data_prep.own_split import SEEN_SPEAKERS
 from data_prep.reading import ReadOptions, as_list
-from data_prep.splits import Fold, make_folds, own_split_names, sample_across_speakers
+from data_prep.splits import Fold, Split, own_parts, own_split_names, sample_across_speakers, split_corpus
 from speechbrain_ext.progress import say
 from speechbrain_ext.scoring.word_list import WordLists, make_word_list
 
@@ -30,11 +31,12 @@ class RunData:
         self.further_tests = {
             name: labelled(hparams, clips, False) for name, clips in self._read_further_tests().items()
         }
+        split = _split(self.clips, hparams, for_training)
+        self.folds, self.caveats = split.folds, split.notes
+        self.left_out += split.left_out
+        if split.seen_speakers:
+            self.further_tests[SEEN_SPEAKERS] = split.seen_speakers
         self.further_clips = [clip for clips in self.further_tests.values() for clip in clips]
-        if for_training:
-            self.folds = make_folds(self.clips, *(hparams[key] for key in ("folds", "seed", "stratify_by", "split_by")))
-        else:
-            self.folds = [Fold([], [], _test_part(self.clips))]
 
     @property
     def tested(self) -> list[Clip]:
@@ -73,7 +75,7 @@ class RunData:
         for source in as_list(self.hparams["test_corpora"]):
             path = Path(source).resolve()
             name = re.sub(r"[^\w-]+", "_", path.parent.name if path.stem.lower() == "metadata" else path.stem)
-            if name.lower() in (*map(str.lower, tests), "regression", "untranscribed"):
+            if name.lower() in (*map(str.lower, tests), "regression", "untranscribed", SEEN_SPEAKERS):
                 raise InputError(f"The name '{name}' is taken, so {source} would overwrite results. Rename it.")
             tests[name] = self._unheard(
                 source, _test_part(self._read(source, "--test_corpora", f"test_corpora/{name}"))
@@ -93,6 +95,16 @@ class RunData:
         if any((clip.wav, clip.segment) in own for clip in self.clips):
             raise InputError(f"{source} shares audio with the corpus that is trained on. Pass other recordings.")
         return clips
+
+
+def _split(clips: list[Clip], hparams: dict[str, Any], for_training: bool) -> Split:
+    """An evaluation tests the clips that a training on the corpus's own split would."""
+    options = hparams["seed"], hparams["stratify_by"], hparams["split_by"]
+    if for_training:
+        return split_corpus(clips, hparams["folds"], *options)
+    if hparams["folds"] is None and (parts := own_parts(clips, *options)):
+        return Split([Fold([], [], parts.test)], parts.seen_speakers, notes=parts.notes)
+    return Split([Fold([], [], _test_part(clips))])
 
 
 def _test_part(clips: list[Clip]) -> list[Clip]:
