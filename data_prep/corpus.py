@@ -5,11 +5,13 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from data_prep.clip_markup import without_markup
 from data_prep.clip_tags import TAGS, with_tags
 from data_prep.clips import Clip, Corpus, Omission
 from data_prep.counting import counted
 from data_prep.errors import InputError, listing
 from data_prep.layouts import FILE_SUFFIXES, LAYOUTS, read_path
+from data_prep.markup import Markup
 from data_prep.names import describe_respellings, respellings
 from data_prep.readers import english_accents, fleurs
 from data_prep.readers.huggingface import NAMED_CORPORA, HubCorpus, read_hub
@@ -103,16 +105,18 @@ def check(clips: list[Clip], reading: Reading, source: str) -> Corpus:
     # A reader's fault may stand for a whole recording, so only the validator's can count as a stray few.
     read_whole = not reading.problems
     clips, untranscribed = _without_untranscribed(clips, reading)
-    sound = validate(_with_one_spelling(with_tags(clips, reading), reading), reading)
+    tagged, brackets = with_tags(clips, reading), reading.options.spoken_brackets
+    spoken = without_markup(tagged, reading, Markup(brackets) if brackets else reading.markup)
+    sound = validate(_with_one_spelling(spoken, reading), reading)
     decodable = validate(untranscribed, reading, needs_text=False)
     if reading.problems:
-        total = len(clips) + len(untranscribed)
+        total = len(clips) - (len(tagged) - len(spoken)) + len(untranscribed)  # markup is no fault
         few = read_whole and total - len(sound) - len(decodable) <= STRAY_SHARE * total
         if not sound or not (few or reading.options.skip_problems):
             raise CorpusProblems(source, reading.problems)
         reading.note(listing("Going on without the clips that have a problem:", reading.problems, shown=10))
     if not sound:
-        raise InputError(f"{source} holds no clips with both audio and a transcript.")
+        raise InputError(" ".join([f"{source} holds no clips with both audio and a transcript.", *reading.notes]))
     return Corpus(sound, reading.problems + reading.left_out, reading.notes, decodable, reading.digest.hexdigest())
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from data_prep.archives import ARCHIVE_SUFFIXES, unpack
 from data_prep.clips import Clip
 from data_prep.errors import InputError
-from data_prep.files import PREPARED, UNTRANSCRIBED, files_under, read_json
+from data_prep.files import PREPARED, UNTRANSCRIBED, files_under, is_clutter, read_json
 from data_prep.own_split import SEEN_SPEAKERS
 from data_prep.readers import aligned, common_voice, coraal, fleurs, huggingface, kaldi, lhotse, librispeech, table
 from data_prep.reading import Reading
@@ -51,6 +51,8 @@ def read_file(path: Path, reading: Reading, is_test: bool = False) -> list[Clip]
         return lhotse.read_lhotse([path], reading)
     if common_voice.is_spontaneous(path):
         return common_voice.read_spontaneous(path, reading)
+    if common_voice.is_release_table(path):
+        return common_voice.read_release_table(path, reading)
     if fleurs.is_table(path):
         return fleurs.read_fleurs_table(path, reading)
     if path.suffix.lower() in aligned.PARSERS:
@@ -59,9 +61,7 @@ def read_file(path: Path, reading: Reading, is_test: bool = False) -> list[Clip]
 
 
 def _read_folder(folder: Path, reading: Reading, is_test: bool = False) -> list[Clip] | None:
-    children = {
-        child.name.lower(): child for child in sorted(folder.iterdir()) if not child.name.startswith((".", "~$", "__"))
-    }
+    children = {child.name.lower(): child for child in sorted(folder.iterdir()) if not is_clutter(child.name)}
     if PREPARED in children and not read_json(children[PREPARED]).get("files"):
         raise InputError(f"{folder} is not fully prepared. Run manyvoices prepare again.")
     if "wav.scp" in children:
@@ -101,7 +101,12 @@ def _read_tree(
     folder: Path, tables: list[Path], subfolders: list[Path], reading: Reading, is_test: bool
 ) -> list[Clip] | None:
     """Layouts that show only in the files further down."""
-    files = files_under(folder)
+
+    def note_skipped(path: Path, why: str) -> None:
+        if path.is_dir() and not (path / PREPARED).exists():
+            reading.note(f"Not read ({why}): {path}.")
+
+    files = files_under(folder, note_skipped)
     if any(map(coraal.is_release_file, files)):
         return coraal.read_release(files, reading)
     if len(subfolders) == 1 and all(

@@ -9,6 +9,7 @@ from typing import Any
 
 from data_prep.clips import Clip, Omission
 from data_prep.files import atomically
+from data_prep.markup import USUAL, Markup
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class ReadOptions:
     """The column with each word's language."""
     language: str | None = None
     """A recipe's, which picks FLEURS languages where no subset does."""
+    spoken_brackets: Sequence[str] = ()
+    """The kinds of bracket that hold spoken words, and not remarks."""
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> ReadOptions:
@@ -37,6 +40,7 @@ class ReadOptions:
         return cls(
             **texts,
             tiers=as_list(settings["tiers"]),
+            spoken_brackets=as_list(settings.get("spoken_brackets")),
             own_split=settings["folds"] is None,
             skip_problems=settings["skip_problems"],
         )
@@ -69,6 +73,8 @@ class Reading:
     untranscribed: list[Clip] = field(default_factory=list)
     digest: Any = field(default_factory=hashlib.sha256)
     """Of the sound clips."""
+    markup: Markup = USUAL
+    """The corpus's own convention, where its reader knows it."""
 
     def fault(self, origin: str, id: str, reason: str, fix: str) -> None:
         self.problems.append(Omission(origin, id, reason, fix))

@@ -85,3 +85,13 @@ def test_a_stray_bad_clip_is_left_out_and_named(prepare, source, tmp_path):
     write_csv(source, [("file", "text"), *rows])
     assert "line 2: empty transcript" in prepare()
     assert "line 2" in (tmp_path / "out" / "left_out.csv").read_text() and len(read(tmp_path / "out")) == 99
+
+
+def test_markup_is_listed_and_kept_out_of_the_manifests(prepare, source, tmp_path):
+    text = source.read_text("utf-8").replace("$5", "xxx", 1).replace("$5", "[laughs]")
+    source.write_text(text, "utf-8")
+    printed = prepare()
+    assert "[laughs] ×19" in printed and "left_out.csv: unintelligible (1)" in printed
+    assert [clip.text for clip in read(tmp_path / "out")] == ["ọkọ̀"] * 19
+    prepare("--spoken_brackets", "square")
+    assert {clip.text for clip in read(tmp_path / "out")} == {"ọkọ̀ laughs"}

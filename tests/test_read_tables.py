@@ -10,7 +10,7 @@ from data_prep.clips import Clip
 from data_prep.errors import InputError
 from data_prep.manifest import write_manifest
 
-AWKWARD = ["It cost $5, {noise}", 'she said "no"\nand left', "NA", "007", "=1+1", "- ọkọ̀"]
+AWKWARD = ["It cost $5, or $price", 'she said "no"\nand left', "NA", "007", "=1+1", "- ọkọ̀"]
 
 
 @pytest.fixture

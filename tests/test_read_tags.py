@@ -44,8 +44,8 @@ def test_each_form_of_tags_gives_the_same_clip(tmp_path, row):
 def test_inline_tags_need_no_column_and_markers_are_not_tags(tmp_path):
     write_noise(tmp_path / "a.wav")
     assert tagged_text(*read(write_files(tmp_path, {"wav.scp": "a a.wav", "text": f"a {TAGGED}"}))) == TAGGED
-    (clip,) = read(write_files(tmp_path, {"text": "a so <laugh> <unk>"}))
-    assert (clip.text, clip.groups) == ("so <laugh> <unk>", {})
+    (clip,) = read(write_files(tmp_path, {"text": "a so <laugh> <cough>"}))
+    assert (clip.text, clip.groups) == ("so", {})
     with pytest.raises(InputError, match=r"line 1 has no language tags.*--tags_column"):
         tagged_text(clip)
 

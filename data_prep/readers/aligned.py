@@ -8,12 +8,12 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
-from data_prep.audio import AUDIO_SUFFIXES
+from data_prep.audio import choose_recording
 from data_prep.audio_paths import find_audio
 from data_prep.clips import Clip, Omission
 from data_prep.counting import counted
 from data_prep.errors import InputError
-from data_prep.files import MAX_TEXT_BYTES, files_under
+from data_prep.files import MAX_TEXT_BYTES, files_under, printable
 from data_prep.readers.annotations import Annotations, Tier, parse_subtitles
 from data_prep.readers.elan import parse_elan
 from data_prep.readers.praat import parse_textgrid
@@ -34,7 +34,7 @@ def read_aligned(files: list[Path], root: Path, reading: Reading) -> list[Clip]:
             )
     audio_by_stem = defaultdict(list)
     for wav in files_under(root):
-        if wav.suffix.lower() in AUDIO_SUFFIXES:
+        if wav.suffix.lower() not in PARSERS:
             audio_by_stem[_folded(wav.stem)].append(wav)
     stems = Counter(_folded(stem.name) for stem in chosen)
     subtitled: dict[Path, Path] = {}
@@ -43,7 +43,7 @@ def read_aligned(files: list[Path], root: Path, reading: Reading) -> list[Clip]:
     for stem, file in sorted(chosen.items()):
         if not (annotations := _parse(file, reading)):
             continue
-        recording = stem.relative_to(root).as_posix()
+        recording = printable(stem.relative_to(root).as_posix())
         # Where transcripts share a name, a recording in another folder may be another's.
         beside = stems[_folded(stem.name)] > 1
         if not (media := _linked(file, annotations) or _namesake(file, annotations, audio_by_stem, beside)):
@@ -83,10 +83,13 @@ def _namesake(
     stems = _folded(file.stem), _folded(Path(file.stem).stem)  # talk.en.srt goes with talk.wav
     offsets = {_folded(PurePosixPath(link).stem): offset for link, offset in reversed(annotations.media.items())}
     for stem in stems:
-        named = audio.get(stem, [])
-        named = [wav for wav in named if wav.parent == file.parent] or ([] if only_beside else named)
-        if len({wav.parent for wav in named}) == 1:
-            return min(named, key=lambda wav: AUDIO_SUFFIXES.index(wav.suffix.lower())), offsets.get(stem, 0.0)
+        by_folder = defaultdict(list)
+        for wav in audio.get(stem, []):
+            by_folder[wav.parent].append(wav)
+        best = choose_recording(by_folder.pop(file.parent, []))
+        found = [best] if best else [] if only_beside else list(filter(None, map(choose_recording, by_folder.values())))
+        if len(found) == 1:
+            return found[0], offsets.get(stem, 0.0)
     return None
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from data_prep.clips import Clip, Omission
 from data_prep.counting import counted
+from data_prep.markup import READ_ALOUD
 from data_prep.readers.table import read_clip_table
 from data_prep.reading import Reading
 from data_prep.splits import own_split_names, split_name
@@ -27,13 +28,22 @@ def is_release(names: Collection[str]) -> bool:
 def read_common_voice(folder: Path, reading: Reading) -> list[Clip]:
     files = [folder / f"{split}.tsv" for split in SPLITS]
     if not all(map(_has_rows, files)):
-        return read_clip_table(folder / "validated.tsv", reading, BOOKKEEPING)
+        return read_release_table(folder / "validated.tsv", reading)
     reading.note("Common Voice's own train, dev and test are used. For every validated clip, pass validated.tsv.")
     return [
         replace(clip, groups={**clip.groups, "split": file.stem})
         for file in files
-        for clip in read_clip_table(file, reading, BOOKKEEPING)
+        for clip in read_release_table(file, reading)
     ]
+
+
+def is_release_table(path: Path) -> bool:
+    return path.suffix == ".tsv" and is_release([entry.name for entry in path.parent.iterdir()])
+
+
+def read_release_table(path: Path, reading: Reading) -> list[Clip]:
+    reading.markup = READ_ALOUD
+    return read_clip_table(path, reading, BOOKKEEPING)
 
 
 def is_spontaneous(path: Path) -> bool:

@@ -13,6 +13,7 @@ from data_prep.columns import AUDIO, TRANSCRIPT
 from data_prep.counting import counted
 from data_prep.errors import InputError
 from data_prep.files import files_under, read_text, text_lines
+from data_prep.markup import READ_ALOUD
 from data_prep.readers.huggingface import HubCorpus, Row, read_hub, read_parquet
 from data_prep.reading import Reading, as_list
 from data_prep.tables import TITLE_LINES, column_key, unquoted
@@ -41,6 +42,7 @@ PARENTS = ("", "parquet-data", "data")
 
 
 def read_fleurs_hub(reading: Reading, option: str) -> list[Clip]:
+    reading.markup = READ_ALOUD
     return [
         _in_language(clip, language)
         for language in _chosen(
@@ -61,6 +63,7 @@ def language_folders(folder: Path) -> dict[str, Path]:
 
 
 def read_fleurs_folder(folder: Path, languages: dict[str, Path], reading: Reading) -> list[Clip]:
+    reading.markup = READ_ALOUD
     options, clips = reading.options, []
     subset = options.subset or (options.language if len(languages) > 1 else None)
     for language in _chosen(subset, languages, str(folder)) if subset else languages:
@@ -121,6 +124,7 @@ def _is_header(line: str) -> bool:
 
 def read_fleurs_table(file: Path, reading: Reading) -> list[Clip]:
     """One part, or a language whose folder was renamed."""
+    reading.markup = READ_ALOUD
     clips, language = _read_tsv(file, reading), file.parent.name
     return [_in_language(clip, language) for clip in clips] if language in LANGUAGES else clips
 

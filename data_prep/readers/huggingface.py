@@ -139,9 +139,9 @@ def _write_audio(
 
 
 def _suffix(sound: Row) -> str:
-    """Only MP4 must be known by its name: libsndfile tells the other formats by their content."""
+    """Audio is read by its content, so this is only for people."""
     suffix = Path(sound["path"] or "").suffix
-    return suffix if suffix[1:].isalnum() else ".m4a" if (sound["bytes"] or b"")[4:8] == b"ftyp" else ".wav"
+    return suffix if suffix[1:].isalnum() else ".wav"
 
 
 def _write_metadata(path: Path, rows: list[Row]) -> None:

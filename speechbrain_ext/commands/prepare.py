@@ -22,6 +22,7 @@ def define(parser: argparse.ArgumentParser) -> None:
         default="",
         help="the ELAN or TextGrid tiers that hold speech; * is any text, and type:NAME is an ELAN type",
     )
+    add("--spoken_brackets", metavar="KINDS", help="brackets that hold spoken words: square,round,angle,curly,slash")
     add("--skip_problems", action="store_true", help="leave out the clips that have a problem, and list them")
 
     add = parser.add_argument_group("splitting").add_argument

@@ -16,7 +16,9 @@ from data_prep.splits import Fold, Split, own_parts, own_split_names, sample_acr
 from speechbrain_ext.progress import say
 from speechbrain_ext.scoring.word_list import WordLists, make_word_list
 
-SETTINGS = "regression_corpus", "regression_clips", "test_corpora", "seed", "skip_problems", "language"
+SETTINGS = (
+    "regression_corpus", "regression_clips", "test_corpora", "seed", "skip_problems", "language", "spoken_brackets",
+)  # fmt: skip
 
 
 class RunData:
@@ -77,15 +79,15 @@ class RunData:
             name = re.sub(r"[^\w-]+", "_", path.parent.name if path.stem.lower() == "metadata" else path.stem)
             if name.lower() in (*map(str.lower, tests), "regression", "untranscribed", SEEN_SPEAKERS):
                 raise InputError(f"The name '{name}' is taken, so {source} would overwrite results. Rename it.")
-            tests[name] = self._unheard(
-                source, _test_part(self._read(source, "--test_corpora", f"test_corpora/{name}"))
-            )
+            brackets = as_list(self.hparams["spoken_brackets"])
+            clips = self._read(source, "--test_corpora", f"test_corpora/{name}", spoken_brackets=brackets)
+            tests[name] = self._unheard(source, _test_part(clips))
         return tests
 
-    def _read(self, source: str, option: str, name: str) -> list[Clip]:
+    def _read(self, source: str, option: str, name: str, **options: Any) -> list[Clip]:
         say(f"Reading {source}")
         shared = {key: self.hparams[key] for key in ("skip_problems", "language")}
-        corpus = read_corpus(source, ReadOptions(own_split=False, **shared), option)
+        corpus = read_corpus(source, ReadOptions(own_split=False, **shared, **options), option)
         self.left_out += corpus.left_out
         self.fingerprints[name] = corpus.fingerprint
         return corpus.clips
