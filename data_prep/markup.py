@@ -17,8 +17,9 @@ BRACKETED = re.compile(
 SLASHED = re.compile(r"(?<![^\s\[(])/(?!\s)[^/]+/(?!\w)")
 BARE = re.compile(
     r"(?<![\w-])(?:x{3,}|X{3,}|Xx{2,}|(?i:IGNORE_TIME_SEGMENT_IN_SCORING))(?![\w-])|(?<![^\s/])\?{2,}(?![\w?])"
+    r"|(?P<bleeped>\bRD-[A-Z]{2}[\w-]*)"  # CORAAL's, whose slashes are not always closed
 )
-SIGNS = ("[", "(", "<", "{", "/", "（", "【", "xxx", "XXX", "Xxx", "??", "_TIME_", "_time_")
+SIGNS = ("[", "(", "<", "{", "/", "（", "【", "xxx", "XXX", "Xxx", "??", "RD-", "_TIME_", "_time_")
 """Text with none of these has no markup."""
 UNHEARD = re.compile(
     r"\b(?:[ui]nintel|inaud|indistinct|indecipher|incompr[eé]|unclear\b|untranscribed|unverst)"
@@ -78,8 +79,7 @@ class Markup:
 
         def overwritten(match: re.Match[str]) -> str:
             written = OVERWRITTEN.sub("", match[0])
-            is_bare = match.re is BARE
-            gap = "unintelligible" if is_bare else self._gap(match)
+            gap = (match.lastgroup or "unintelligible") if match.re is BARE else self._gap(match)
             if not (gap or self._is_remark(match)):
                 return match[0][0] + BRACKETED.sub(overwritten, match[0][1:])
             remarks.append(" ".join(written.split()))

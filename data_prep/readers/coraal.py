@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.archives import unpack
-from data_prep.audio import AUDIO_SUFFIXES
+from data_prep.audio import has_media_suffix
 from data_prep.clip_markup import note_remarks
 from data_prep.clips import Clip, Omission
 from data_prep.errors import InputError
@@ -50,7 +50,7 @@ def read_release(files: list[Path], reading: Reading) -> list[Clip]:
         file for archive in files if ARCHIVE.fullmatch(archive.name) for file in files_under(unpack(archive, reading))
     ]
     named = {file.name: file for file in unpacked + files}
-    audio = {file.stem: file for file in named.values() if file.suffix.lower() in AUDIO_SUFFIXES}
+    audio = {file.stem: file for file in named.values() if has_media_suffix(file)}
     metadata = {key: row for name, file in named.items() if METADATA.fullmatch(name) for key, row in _metadata(file)}
     clips, remarks = [], Counter[str]()
     for name, file in sorted(named.items()):

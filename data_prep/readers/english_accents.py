@@ -15,8 +15,13 @@ SAME_ACCENTS = {"British": "English"}
 
 
 def read_english_accents(reading: Reading, option: str) -> list[Clip]:
+    return cleaned(read_hub(HubCorpus(HUB_NAME), reading, option), reading)
+
+
+def cleaned(read: list[Clip], reading: Reading) -> list[Clip]:
+    """Without markup, and with one name for each accent."""
     clips = []
-    for clip in without_markup(read_hub(HubCorpus(HUB_NAME), reading, option), reading, MARKUP):
+    for clip in without_markup(read, reading, MARKUP):
         accent = clip.groups["accent"]
         if any(map(str.isalnum, clip.text)):
             clips.append(replace(clip, groups={**clip.groups, "accent": SAME_ACCENTS.get(accent, accent)}))

@@ -8,6 +8,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from data_prep.errors import InputError
+from speechbrain_ext.hardware import device_fault
 from speechbrain_ext.models.integrity import check_model
 
 TOKENS_AT_ONCE = 512  # each has a logit for every word of the vocabulary
@@ -40,7 +41,7 @@ class Rescorer:
         self.tokenizer.save_pretrained(folder)
 
     def log_probabilities(self, texts: Sequence[str]) -> list[float]:
-        self.model.to("cuda" if torch.cuda.is_available() else "cpu")
+        self.model.to("cpu" if device_fault("cuda") else "cuda")
         totals = dict.fromkeys(texts, 0.0)
         pieces = sorted(((text, piece) for text in totals for piece in self._pieces(text)), key=lambda p: -len(p[1]))
         done = 0

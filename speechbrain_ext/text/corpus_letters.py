@@ -16,6 +16,7 @@ from speechbrain_ext.text.letters import END, INSIDE, LOOKALIKES, START, TYPED_A
 
 OFTEN_LETTERS = "':!?|·\u05f3\u05f4"
 """Practical spellings write glottal stops, length and clicks with these, so that one word can be evidence enough."""
+LENGTH_MARKS = ":·"
 SELDOM_LETTERS = "/\\@#&*+=^~%$_‡≠°↓↑"
 """These have other uses within words (and/or, R&D), so it takes many words."""
 MANY_WORDS, MANY_WORDS_SHARE = 5, 0.02
@@ -23,7 +24,7 @@ STRAY_SHARE = 0.05
 """Of a mark's uses. Fewer than this in one place are slips of the keyboard."""
 APOSTROPHE_SHARE = 0.25
 """If fewer apostrophes than this are unlike those of English, they are in names and loans."""
-ROWS_PER_MARK = 20_000
+ROWS_PER_MARK, LONGEST_WORD = 20_000, 60
 # Marks stand in for letters in alphabets. Between Chinese or Ethiopic characters they are punctuation with no space.
 ALPHABETIC = re.compile("[a-zA-Z\u00c0-\u05ff\u1d00-\u1fff\u2c60-\u2c7f\ua700-\ua7ff]")
 QUOTATION = re.compile(r"(?<![^\s(\[\"“])'(\w(?:(?! ')[^\0])*?)'(?![^\s.,;:?!)\]\"”\0])")
@@ -40,6 +41,7 @@ class Use:
     mark: str
     place: str
     count: int
+    in_alphabet: bool
 
 
 class CorpusMarks:
@@ -65,18 +67,20 @@ class CorpusMarks:
         """For each mark that words have where it is no letter, and is not plainly punctuation: the commonest word."""
         commonest = []
         for mark, uses in self._uses.items():
-            places = {INSIDE, *((START, END) if mark == "'" else (START,) if mark in OFTEN_LETTERS else ())}
-            places -= letters.place_of(mark)
+            counted = letters.where_letter(mark)
+            may_end = mark == "'" or (mark in LENGTH_MARKS and bool(counted))
+            places = {INSIDE, *[START] * (mark in OFTEN_LETTERS), *[END] * may_end} - counted
             lost = [use for use in uses if use.place in places and (use.place == INSIDE or use.mark not in TYPED_AS)]
             commonest += [max(lost, key=lambda use: (use.place == INSIDE, use.count))] if lost else []
         return sorted(commonest, key=lambda use: -use.count)
 
     def _places(self, mark: str, uses: list[Use]) -> set[str]:
+        evidence = [use for use in uses if use.in_alphabet or use.mark in TYPED_AS]
         if mark == "'":
-            evidence = [use for use in uses if not ENGLISH_APOSTROPHE.fullmatch(_typed(use.word.lower()))]
+            evidence = [use for use in evidence if not ENGLISH_APOSTROPHE.fullmatch(_typed(use.word.lower()))]
         else:  # not the last mark of a sentence, nor one that a space is missing after
             run_on = re.compile(f"[a-z]{re.escape(mark)}+[A-Z]")
-            evidence = [u for u in uses if u.mark in TYPED_AS or (u.place != END and not run_on.search(u.word))]
+            evidence = [u for u in evidence if u.mark in TYPED_AS or (u.place != END and not run_on.search(u.word))]
         total, counts = sum(use.count for use in uses), Counter[str]()
         for use in evidence:
             counts[use.place] += use.count
@@ -88,7 +92,7 @@ class CorpusMarks:
             return certain
         places = certain | {place for place, count in counts.items() if count >= STRAY_SHARE * total}
         # Length is marked at the ends of words too. That is believed if it is marked within them at least as often.
-        return places | {END} if mark in ":·" and counts.total() < total <= 2 * counts.total() else places
+        return places | {END} if mark in LENGTH_MARKS and counts.total() < total <= 2 * counts.total() else places
 
     @cached_property
     def _characters(self) -> set[str]:
@@ -136,16 +140,16 @@ class CorpusMarks:
         for word, count in Counter(filter(runs.search, text.split())).items():
             word = unicodedata.normalize("NFC", word).strip('.,;:?!"“”«»()[]-—–…'.replace(mark, ""))
             for run in runs.finditer(word):
-                if (place := place_of(run)) and ALPHABETIC.search(word[max(0, run.start() - 1) : run.end() + 1]):
-                    yield Use(word, run[0][0], place, count)
+                if (place := place_of(run)) and len(word) <= LONGEST_WORD:
+                    in_alphabet = bool(ALPHABETIC.search(word, max(0, run.start() - 1), run.end() + 1))
+                    yield Use(word, run[0][0], place, count, in_alphabet)
 
 
 def _unquoted(quotation: re.Match[str]) -> str:
     """In `'ya'ya ta'` the outer two are letters like the third: nothing marks the words as a quoted sentence."""
     first, *rest = quotation[1].split()
-    is_spelling = rest and quotation[1][-1].isalpha() and any(
-        "'" in word and not ENGLISH_APOSTROPHE.fullmatch(word.lower()) for word in (first, rest[-1])
-    )  # fmt: skip
+    ends = (first, rest[-1]) if rest and quotation[1][-1].isalpha() else ()
+    is_spelling = any("'" in word and not ENGLISH_APOSTROPHE.fullmatch(word.lower()) for word in ends)
     return quotation[0] if is_spelling else quotation[1]
 
 

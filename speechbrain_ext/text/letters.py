@@ -60,7 +60,7 @@ class Letters:
             places[form] = places.get(form, frozenset()) | more
         return type(self)(places, self.dotless_i or other.dotless_i)
 
-    def place_of(self, mark: str) -> frozenset[str]:
+    def where_letter(self, mark: str) -> frozenset[str]:
         return self._typed_places.get(TYPED_AS.get(mark, mark), frozenset())
 
     def lower(self, text: str) -> str:

@@ -51,6 +51,8 @@ class Normalizer:
         return unifier(map(self._column, self.equivalents))
 
     def _column(self, texts: Sequence[str], references: Sequence[str] | None = None) -> list[str]:
+        if self.is_literal and self.row_by_row:
+            return list(map(self.rule, texts))
         normalized: list[str] = []
         for start in range(0, len(texts), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
@@ -130,7 +132,7 @@ def _custom(function: Callable[[str], Any]) -> Normalizer:
     def words(result: Any) -> Iterable[str]:
         """jiwer's transforms give text, or lists of lists of words."""
         if isinstance(result, str):
-            return result.replace(ROW_BREAK, " ").split()
+            return result.split()
         if not isinstance(result, list | tuple):
             raise InputError(f"The normaliser {name} must return text or a list of words, not {result!r}.")
         return [word for part in result for word in words(part)]

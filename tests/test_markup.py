@@ -1,0 +1,65 @@
+import pytest
+
+from data_prep.clip_tags import read_tags
+from data_prep.errors import InputError
+from data_prep.markup import USUAL, Markup
+from data_prep.readers import coraal
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "gap"),
+    [
+        ("So [laughs] we (pause) went <breath> {NS} ((door slams shut in the hall)) home", "So we went home", None),
+        ("[Music] Yes, <laugh>, it is (pause 0.5). Go[noise]on", "Yes, it is. Go on", None),
+        ("好（笑）的【音乐】", "好 的", None),
+        ("a (said with a long sigh [cough] of relief) b", "a (said with a long sigh of relief) b", None),
+        ("a <unk> b", "a b", "unintelligible"),
+        ("a xxx, b", "a, b", "unintelligible"),
+        ("a [inaudible 00:01:02] b", "a b", "unintelligible"),
+        ("a (( )) b ( ) c ??? d", "a b c d", "unintelligible"),
+        ("a [speaking in a foreign language]", "a", "unintelligible"),
+        ("ask /RD-NAME-2/.", "ask.", "bleeped"),
+        ("ask RD-NAME-2", "ask", "bleeped"),
+    ],
+)
+def test_markup_is_removed(text, words, gap):
+    cleaned = USUAL.clean(text)
+    assert (cleaned.text, cleaned.gap) == (words, gap)
+    assert USUAL.removed(words) == words
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<yo> mo fẹ́ </yo> <English> tea </English>", "<yo> mo <en> tea", "word(s) (be)cause", "1 < 2 and 3 > 2",
+        "[tʰə kʰæt]", "and/or /a guess/", "Exxxtra XX what??", "the plan (which nobody had ever read) failed",
+    ],
+)  # fmt: skip
+def test_words_and_language_tags_are_not_markup(text):
+    cleaned = USUAL.clean(text)
+    assert (cleaned.text, cleaned.remarks, cleaned.gap) == (text, [], None)
+
+
+def test_spoken_brackets_keep_their_words():
+    cleaned = Markup(["square"]).clean("[it is unclear] to [me <laugh>] wh[at] (pause) and] so")
+    assert (cleaned.text, cleaned.remarks, cleaned.gap) == (
+        "it is unclear to me what and so",
+        ["<laugh>", "(pause)"],
+        None,
+    )
+    assert Markup(["square"]).clean("a [inaudible]").gap == "unintelligible"
+    with pytest.raises(InputError, match=r"square, round.*not 'sqare'"):
+        Markup(["sqare"])
+
+
+def test_coraal_has_no_language_tags_and_marks_gaps_within_overlaps():
+    assert coraal.MARKUP.removed("<ts> [Well (while she is on the phone)] /I guess/") == "Well I guess"
+    assert coraal.MARKUP.clean("[/unintelligible/.]").remarks == ["/unintelligible/"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cell"),
+    [("<yo> mo </yo> [door slams] <en> tea </en>", ""), ("mo [door] (slams) tea", "yo en")],
+)
+def test_markup_needs_no_language(text, cell):
+    assert read_tags(text, cell)[1] == ["yo", "yo", "yo", "en"]
