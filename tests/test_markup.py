@@ -1,9 +1,12 @@
 import pytest
+from conftest import read, write_csv, write_noise
 
 from data_prep.clip_tags import read_tags
 from data_prep.errors import InputError
 from data_prep.markup import USUAL, Markup
 from data_prep.readers import coraal
+from data_prep.tables import read_table
+from speechbrain_ext.commands import main
 
 
 @pytest.mark.parametrize(
@@ -63,3 +66,29 @@ def test_coraal_has_no_language_tags_and_marks_gaps_within_overlaps():
 )
 def test_markup_needs_no_language(text, cell):
     assert read_tags(text, cell)[1] == ["yo", "yo", "yo", "en"]
+
+
+def prepared(tmp_path, capsys, rows, *options):
+    """What `prepare` prints, its manifests' rows by id, and the reasons for what it left out."""
+    header = "ID", "file_name", "text", "language_tags"
+    table = [(str(n), write_noise(tmp_path / f"{n}.wav", seconds=2).name, *row) for n, row in enumerate(rows)]
+    write_csv(tmp_path / "metadata.csv", [header[: len(table[0])], *table])
+    main(["prepare", str(tmp_path / "metadata.csv"), "--output", str(tmp_path / "out"), *options])
+    parts = (read(tmp_path / "out" / f"{part}.csv") for part in ("train", "valid", "test"))
+    left_out = tmp_path / "out" / "left_out.csv"
+    reasons = read_table(left_out, ["reason"]).columns["reason"] if left_out.exists() else []
+    return capsys.readouterr().out, {clip.id: clip for clips in parts for clip in clips}, list(reasons)
+
+
+def test_prepare_lists_markup_and_leaves_out_clips_with_gaps(tmp_path, capsys):
+    texts = ["so [laughs] yes", "a <unk> b", "(pause 1.5)", "go (pause 2) on", *(f"word {n}" for n in range(10))]
+    printed, clips, reasons = prepared(tmp_path, capsys, [(text,) for text in texts])
+    assert "(pause N) ×2, [laughs] ×1, <unk> ×1" in printed
+    assert (clips["0"].text, clips["3"].text, len(clips)) == ("so yes", "go on", 12)
+    assert reasons == ["unintelligible", "no words"]
+
+
+def test_prepare_keeps_spoken_words_and_their_languages(tmp_path, capsys):
+    rows = [("mo [fẹ́ tea] <laugh> (pause) now", "yo yo en en yo es"), *((f"word {n}", "en yo") for n in range(10))]
+    _, clips, _ = prepared(tmp_path, capsys, rows, "--spoken_brackets", "square")
+    assert (clips["0"].text, clips["0"].groups["language_tags"]) == ("mo fẹ́ tea now", "yo yo en es")
