@@ -1,4 +1,4 @@
-"""What a release wrote must still open whole. `stored/write_examples.py` writes a release's examples."""
+"""What a release wrote must still open whole. The scripts in `stored/` write a release's examples."""
 
 import json
 import shutil
@@ -91,3 +91,49 @@ def test_no_accent_weight_is_dropped(models):
     folder = models / "adaln" / "model"
     opened = load_accent_model(folder, str(models / "whisper" / "model")).state_dict()
     assert all(weight.equal(opened[name]) for name, weight in load_file(folder / "accents.safetensors").items())
+
+
+@pytest.fixture
+def runs(tmp_path, monkeypatch):
+    """Those of 0.2.0, with their inputs, in the working directory."""
+    from stored import write_runs
+
+    monkeypatch.chdir(tmp_path)
+    write_runs.lay_out_inputs()
+    shutil.unpack_archive(STORED.parent / "0.2.0" / "runs.tar.xz")
+    return write_runs.run
+
+
+@pytest.mark.slow
+def test_a_finished_run_is_known_and_left_as_it_is(runs, tmp_path):
+    from speechbrain_ext.inference import Recognizer
+
+    folder = tmp_path / "runs" / "finished"
+    before = {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+    assert runs("runs/finished") == json.loads(before[folder / "results.json"])
+    assert {file: file.read_bytes() for file in before} == before
+    predictions = read_predictions(folder / "predictions.csv")
+    (clip, _) = read(STORED / "prepared" / "test.csv")
+    heard = Recognizer.from_hparams(folder, precision="fp32").transcribe_file(clip.wav)
+    assert heard.startswith(predictions.hypotheses["fine_tuned"][0])  # the run wrote at most eight tokens
+
+
+@pytest.mark.slow
+def test_a_stopped_run_goes_on_from_its_checkpoint(runs, tmp_path, capsys):
+    from speechbrain_ext.inference.model_folder import find_model
+
+    (training,) = runs("runs/stopped")["training"]
+    assert "going on from step 2" in capsys.readouterr().out
+    (unbroken,) = json.loads((tmp_path / "runs/finished/results.json").read_text())["training"]
+    assert [check["step"] for check in training["checks"]] == [2, 4]
+    assert training["checks"][0] == pytest.approx(unbroken["checks"][0])
+    assert {"model.safetensors", "tokenizer.json"} == set(find_model("runs/stopped").facts["checksums"])
+
+
+def test_a_setting_that_is_new_since_a_run_began_changes_it_only_once_it_is_set():
+    from speechbrain_ext.runs.identity import Identity
+
+    earlier = Identity({"targets": {"class": "!name:write"}}, {})
+    now = {"letters": None, "targets": {"class": "!name:write", "letters": "!ref <letters>"}}
+    assert Identity(now, {}).changes_from(earlier) == []
+    assert "letters was null and is now !" in Identity(now | {"letters": "!"}, {}).changes_from(earlier)

@@ -27,6 +27,7 @@ from speechbrain_ext.runs.identity import Identity
 from speechbrain_ext.scoring import Predictions
 from speechbrain_ext.scoring.results import Results, Scored, as_json
 from speechbrain_ext.scoring.tagging import strip_tags
+from speechbrain_ext.text.normalizers import NormalizerLike
 from speechbrain_ext.training import ranks
 from speechbrain_ext.training.history import Check
 
@@ -151,7 +152,7 @@ class RunFolder:
         return Predictions(references, hypotheses, speakers, columns, ids, self.path)
 
     @ranks.on_main
-    def write_predictions(self, predictions: Predictions, normalizer: str, prefix: str = "") -> None:
+    def write_predictions(self, predictions: Predictions, normalizer: NormalizerLike, prefix: str = "") -> None:
         predictions.write(self.path / f"{prefix}predictions.csv")
         predictions, _ = strip_tags(predictions)
         for system, texts in predictions.hypotheses.items():

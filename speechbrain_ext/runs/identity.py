@@ -31,10 +31,15 @@ class Identity:
     contents: dict[str, str]
 
     def changes_from(self, earlier: Identity) -> list[str]:
+        """A setting that the earlier run's release did not have is no change while it is null."""
+        unused = [
+            f"!ref <{key}>" for key, value in self.settings.items() if value is None and key not in earlier.settings
+        ]
+        now = _without(unused, self.settings)
         settings = [
-            f"{key} was {_shown(earlier.settings.get(key))} and is now {_shown(self.settings.get(key))}"
-            for key in self.settings | earlier.settings
-            if self.settings.get(key) != earlier.settings.get(key)
+            f"{key} was {_shown(earlier.settings.get(key))} and is now {_shown(now.get(key))}"
+            for key in now | earlier.settings
+            if now.get(key) != earlier.settings.get(key)
         ]
         changed = (name for name, digest in self.contents.items() if earlier.contents.get(name) != digest)
         return settings or [f"the contents of {name} are not the same" for name in changed]
@@ -59,6 +64,11 @@ def revision(source: str) -> str | None:
         with file.open("rb") as content:
             digest.update(hashlib.file_digest(content, "sha256").digest())
     return f"sha256:{digest.hexdigest()}"
+
+
+def _without(references: list[str], settings: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in settings.items() if value not in references}
+    return {key: _without(references, value) if isinstance(value, dict) else value for key, value in kept.items()}
 
 
 def _sources(value: Any) -> list[str]:

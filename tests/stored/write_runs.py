@@ -1,0 +1,48 @@
+"""Write a finished run and one that was stopped half way, into the working directory, which must be empty.
+
+Run it with a release's code on PYTHONPATH. Both start from the corpus and the Whisper that 0.1.0 stored.
+"""
+
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+from unittest import mock
+
+from recipes.CORAAL.whisper.train import WhisperBrain
+from speechbrain_ext.experiment import Experiment
+from speechbrain_ext.hparams import parse_command_line
+
+FIRST = Path(__file__).parent / "0.1.0"
+OPTIONS = (
+    "demo --corpus prepared --base_model base/model --regression_corpus null --precision fp32 --epochs null "
+    "--max_steps 4 --valid_every 2 --batch_size 2 --checkpoint_minutes 0 --max_new_tokens 8 --bootstrap_draws 1000"
+)
+
+
+def lay_out_inputs():
+    shutil.copytree(FIRST / "prepared", "prepared")
+    shutil.unpack_archive(FIRST / "whisper.tar.xz", "base")
+
+
+def run(folder):
+    recipe = Path(sys.modules[WhisperBrain.__module__].__file__).parent
+    return Experiment(WhisperBrain, parse_command_line([*OPTIONS.split(), "--output_folder", folder], recipe)).run()
+
+
+def fit_two_batches(brain, batch, fit_batch=WhisperBrain.fit_batch):
+    if brain.optimizer_step == 2:
+        raise SystemExit
+    return fit_batch(brain, batch)
+
+
+if __name__ == "__main__":
+    lay_out_inputs()
+    run("runs/finished")
+    with mock.patch.object(WhisperBrain, "fit_batch", fit_two_batches), suppress(SystemExit):
+        run("runs/stopped")
+    for file in [*Path("runs").rglob("*.csv"), *Path("runs").rglob("*.html")]:
+        file.write_bytes(file.read_bytes().replace(f"{Path.cwd()}/".encode(), b"../../"))
+    shutil.make_archive("runs", "xztar", ".", "runs")
+    for name in ("runs", "base", "prepared"):
+        shutil.rmtree(name)
