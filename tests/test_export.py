@@ -11,10 +11,13 @@ from conftest import ROOT, write_files
 
 from data_prep.audio import read_audio
 from speechbrain_ext.commands import main
+from speechbrain_ext.export.card import card_files
+from speechbrain_ext.export.card_facts import CardFacts
 from speechbrain_ext.models.accent.network import AccentWhisper
 from speechbrain_ext.models.accent.storage import save_accent_model
 from speechbrain_ext.models.whisper.loading import load_whisper
 from speechbrain_ext.models.whisper.tag_tokens import use_tags
+from speechbrain_ext.scoring import Predictions, score
 
 TAGGED = ["<yo> mo fẹ́ </yo> <en> coffee </en>", "<en> good </en> <yo> ọjọ́ </yo>"]
 BY_ACCENT = {"north": TAGGED[0], "south": TAGGED[1]}
@@ -39,8 +42,9 @@ def learn(model, lr, logits, targets):
 
 def finished(folder, family):
     facts = {"format_version": 1, "family": family, "base_model": "random", "language": "yo"}
-    card = "# random, fine-tuned on coraal\n\nIts WER is 0.\n"
-    return write_files(folder, {"manyvoices.json": json.dumps(facts), "README.md": card})
+    results = score(Predictions(["a"], {"fine_tuned": ["a"]})).results
+    card = card_files(CardFacts("coraal", results=results), "random", "transformers", "")
+    return write_files(folder, {"manyvoices.json": json.dumps(facts), **card})
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +104,7 @@ def test_the_real_runtime_gives_our_transcripts_with_their_tags(tag_model, audio
     assert list(folder.parent.iterdir()) == [folder]
     assert not [file.name for file in folder.iterdir() if str(tmp_path.parent).encode() in file.read_bytes()]
     card = (folder / "README.md").read_text()
-    assert "Its WER is 0." in card and "CC BY-NC-SA 4.0" in card and ('language="yo"' in card) == ("ct2" in options)
+    assert "has a WER of 0.0%" in card and "CC BY-NC-SA 4.0" in card and ('language="yo"' in card) == ("ct2" in options)
 
 
 @pytest.mark.slow

@@ -11,11 +11,10 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 from conftest import ROOT, read, write_files
-from huggingface_hub import ModelCard, constants
+from huggingface_hub import constants
 
 from data_prep.audio import read_audio
 from speechbrain_ext.commands import main
-from speechbrain_ext.scoring import Predictions, ScoringOptions, score
 
 STORED = ROOT / "tests" / "stored" / "0.1.0"
 REPO, TOKEN, COMMIT = "us/model", "hf_stand_in", "0" * 40
@@ -133,7 +132,7 @@ def test_it_is_private_and_holds_no_path_transcript_or_stray_file(hub, stored, t
         config.write_text(json.dumps(json.loads(config.read_text()) | {"_name_or_path": str(tmp_path)}))
     push(model.parent)
     assert hub.private
-    assert set(hub.files) == own - {"ngram.arpa"} | {".gitattributes"}
+    assert set(hub.files) == own - {"ngram.arpa"} | {".gitattributes", "card.json"}
     for secret in (str(tmp_path), "quiere", "m1_23"):
         assert [name for name, content in hub.files.items() if secret.encode() in content] == []
     assert json.loads(hub.files.get("accents.json", "{}")).get("clips", []) == []
@@ -159,24 +158,6 @@ def test_a_pushed_model_opens_by_its_name(hub, stored, family, options):
     assert all(
         heard[id] == text if exact else heard[id].split()[1:] == text.split()[1:] for id, text in expected.items()
     )
-
-
-def test_the_card_gives_data_licences_groups_and_limits_and_names_nobody(hub, stored):
-    from speechbrain_ext.reporting import formats, tables
-
-    columns = {"narrator": ["J. Okafor", "María"] * 20, "town": ["Ede"] * 20 + ["Iwo"] * 20}
-    systems = {"zero_shot": ["a"] * 40, "fine_tuned": ["a b", "a"] * 20}
-    options = ScoringOptions(draws=1000, headline=("zero_shot", "fine_tuned"))
-    results = score(Predictions(["a b"] * 40, systems, (), columns), options).results
-    text = formats.as_markdown(results, tables.main_tables(results))
-    assert "narrator María" in text
-    model = write_files(stored("whisper"), {"README.md": f"# base, fine-tuned on marias_tapes\n\n{text}\n"})
-    push(model, "--data", "<i>Radio</i> news", "--data_license", "CC BY 4.0", "--license", "apache-2.0")
-    card = ModelCard(hub.files["README.md"].decode())
-    assert (card.data.license, card.data.library_name) == ("apache-2.0", "transformers")
-    for wanted in (r"Training data: \<i\>Radio\</i\> news. Licence: CC BY 4.0.", "| Iwo |", "## Limits", REPO):
-        assert wanted in card.text
-    assert not [name for name in ("Okafor", "María", "marias") if name in card.text]
 
 
 def test_a_public_or_filled_repository_is_written_only_when_asked(hub, stored):

@@ -50,9 +50,9 @@ def test_counts_equal_a_slow_oracle_and_jiwer(measure, split, peer, said, writte
 
 
 def test_empty_texts_are_insertions_and_deletions():
-    entry = results(["", "a b c"], ["thank you", ""])["scores"]["x"]["strict"]
+    entry = results(["", "a b c"], ["thank you", ""], count_blank=True)["scores"]["x"]["strict"]
     assert (entry["insertions"], entry["deletions"], entry["words"], entry["errors"]) == (2, 3, 3, 5)
-    assert results([""], {"x": ["thank you"], "y": [""]})["scores"]["x"]["strict"]["insertions"] == 2
+    assert wer(["", "a b c d"], ["thank you", "a b c d"]) == 100 * jiwer.wer(["", "a b c d"], ["thank you", "a b c d"])
 
 
 def test_the_rate_is_pooled_not_averaged():
@@ -139,7 +139,7 @@ def test_groups_bands_crossings_and_the_gap():
         "note": [f"n{row}" for row in range(len(who))],
     }
     found = results(references, systems, speakers, columns, crossed=[("gender", "age")], bands={"Age": [30]})
-    assert list(found["groups"]) == ["Gender", "age", "gender x age"] and "'note' has 164 values" in found["notes"][0]
+    assert list(found["groups"]) == ["Gender", "age", "gender x age"] and "'note' has 164 values" in found["notes"][1]
     female, male, other = found["groups"]["Gender"]["levels"]
     assert [(level["speakers"], level["too_small"]) for level in (female, male, other)] == [
         (20, False),
@@ -149,12 +149,12 @@ def test_groups_bands_crossings_and_the_gap():
     verdicts = [level["comparisons"]["new"]["verdict"] for level in (female, male, other)]
     assert verdicts == ["better", "worse", "too small to judge"]
     gaps = found["groups"]["Gender"]["gaps"]
-    assert (gaps["new"]["worst"], gaps["new"]["best"]) == ("m", "F") and 40 < gaps["new"]["ci"][0] < 50 < gaps["new"][
+    assert (gaps["new"]["worst"], gaps["new"]["best"]) == ("m", "f") and 40 < gaps["new"]["ci"][0] < 50 < gaps["new"][
         "ci"
     ][1]
     assert gaps["old"]["ci"][0] < 0 < gaps["old"]["ci"][1]
     assert [level["name"] for level in found["groups"]["age"]["levels"]] == ["10 to 29", "30 to 49", "(not given)"]
-    assert found["groups"]["gender x age"]["levels"][0]["name"] == "F, 10 to 29"
+    assert found["groups"]["gender x age"]["levels"][0]["name"] == "f, 10 to 29"
     assert len(results(references, systems, speakers, columns, groups=["age"])["groups"]["age"]["levels"]) == 5
     with pytest.raises(InputError, match="no column 'town'"):
         results(references, systems, speakers, columns, groups=["town"])

@@ -5,7 +5,7 @@ from conftest import write_csv
 
 from data_prep.errors import InputError
 from speechbrain_ext.commands import main
-from speechbrain_ext.reporting.wording import findings
+from speechbrain_ext.reporting.findings import findings
 from speechbrain_ext.scoring import IN_TRAINING, Predictions, ScoringOptions, score, sentences_in_training
 
 

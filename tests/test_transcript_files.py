@@ -83,4 +83,6 @@ def test_each_vendors_worst_accent_is_named(tmp_path, capsys):
     main(["score", *map(str, files)])
     printed = capsys.readouterr().out
     assert "for acme is accent north, at 50.0%" in printed
-    assert "zen is clearly worse than acme for: accent south." in printed
+    assert (
+        "For accent south (6 speakers), zen has a WER of 50.0% against 0.0% for acme: +50.0 points, a clear" in printed
+    )

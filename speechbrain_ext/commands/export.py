@@ -2,9 +2,14 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from data_prep.errors import InputError
 from speechbrain_ext.extras import require_extra
+
+if TYPE_CHECKING:
+    from speechbrain_ext.export.card_facts import CardFacts
+    from speechbrain_ext.inference.model_folder import SavedModel
 
 
 def define(parser: argparse.ArgumentParser) -> None:
@@ -24,13 +29,25 @@ def define(parser: argparse.ArgumentParser) -> None:
 
 def define_terms(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the model card").add_argument
-    add("--data", metavar="TEXT", help="what it was trained on; default: the corpus's name")
+    add("--data", metavar="TEXT", help="what it was trained on; default: a public corpus's name")
     add("--data_license", metavar="TEXT", help="the corpus's licence")
     add("--license", metavar="ID", help="the weights' licence, as the Hub names it: apache-2.0, cc-by-nc-4.0")
+    add("--group", metavar="COLUMN", action="append", help="name this column's groups; repeat it; default: none")
+
+
+def chosen_facts(model: SavedModel, options: argparse.Namespace) -> CardFacts:
+    """It prints what the card will and will not hold."""
+    from speechbrain_ext.export.card import CARD, describe_card
+    from speechbrain_ext.export.card_facts import CARD_FACTS, Terms, model_facts
+
+    facts = model_facts(model, Terms(options.data, options.data_license, options.license, options.group))
+    had_card = bool(model.facts) and (model.folder / CARD).is_file() and not (model.folder / CARD_FACTS).is_file()
+    for line in describe_card(facts, had_card):
+        print(line)
+    return facts
 
 
 def run(options: argparse.Namespace) -> None:
-    from speechbrain_ext.export.card import Terms
     from speechbrain_ext.export.runtimes import export_model
     from speechbrain_ext.inference.model_folder import find_model
 
@@ -38,7 +55,7 @@ def run(options: argparse.Namespace) -> None:
         require_extra("ct2", "ctranslate2")
     elif options.quantization:
         raise InputError("--quantization is for --format ct2.")
-    terms = Terms(options.data, options.data_license, options.license)
     model = find_model(options.model)
-    export_model(model, options.output, options.format, options.accent, options.base_model, options.quantization, terms)
+    facts = chosen_facts(model, options)
+    export_model(model, options.output, options.format, facts, options.accent, options.base_model, options.quantization)
     print(f"Wrote {options.output}. Its README.md shows how to run it.")

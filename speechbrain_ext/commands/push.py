@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from speechbrain_ext.commands.export import define_terms
+from speechbrain_ext.commands.export import chosen_facts, define_terms
 
 
 def define(parser: argparse.ArgumentParser) -> None:
@@ -20,11 +20,10 @@ def define(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from speechbrain_ext.export import hub
-    from speechbrain_ext.export.card import Terms
     from speechbrain_ext.inference.model_folder import find_model
 
-    model, terms = find_model(options.model), Terms(options.data, options.data_license, options.license)
-    files = hub.files_to_push(model, options.repo, terms, options.with_ngrams)
+    model = find_model(options.model)
+    files = hub.files_to_push(model, options.repo, chosen_facts(model, options), options.with_ngrams)
     if hub.has_ngrams(model) and not options.with_ngrams:
         print(f"{hub.NO_NGRAMS} If that text may be shared, pass --with_ngrams.")
     if options.preview:

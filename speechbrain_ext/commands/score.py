@@ -3,6 +3,7 @@
 import argparse
 import math
 from pathlib import Path
+from typing import Any
 
 from data_prep.errors import InputError
 from speechbrain_ext.reporting import formats, tables
@@ -17,7 +18,9 @@ from speechbrain_ext.scoring import (
 )
 from speechbrain_ext.scoring.bootstrap import METHODS
 from speechbrain_ext.scoring.results import DEFAULTS, as_json, score_standard_english
+from speechbrain_ext.scoring.runs import AS_IN_THE_RUN, Runs, is_run, read_runs
 from speechbrain_ext.scoring.tagging import has_tagged_references
+from speechbrain_ext.scoring.text_files import LINE_KINDS
 from speechbrain_ext.text.equivalents import read_equivalents
 from speechbrain_ext.text.normalizers import NORMALIZERS, TONE_NORMALIZERS
 
@@ -27,8 +30,8 @@ FORMATS = {"text": formats.as_text, "markdown": formats.as_markdown, "latex": fo
 def define(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run, format="text")
     add = parser.add_argument
-    add("file", type=Path, metavar="FILE", help="a table (CSV, TSV, JSON Lines, xlsx), Kaldi text or trn")
-    add("systems", type=Path, nargs="*", metavar="HYPOTHESES", help="a file for each system, unless FILE has them too")
+    add("file", type=Path, metavar="FILE", help="a table (CSV, TSV, JSON Lines, xlsx), a text file, or a run's folder")
+    add("systems", type=Path, nargs="*", metavar="HYPOTHESES", help="a file for each system, or further runs")
 
     add = parser.add_argument_group("input").add_argument
     add("--reference", metavar="COLUMN", help="default: reference")
@@ -36,32 +39,38 @@ def define(parser: argparse.ArgumentParser) -> None:
     add("--speaker", metavar="COLUMN", help="default: spk_id or speaker")
     add("--id", metavar="COLUMN", help="default: ID")
     add("--utt2spk", type=Path, metavar="FILE", help="speakers for Kaldi text or trn; default: utt2spk beside FILE")
+    add("--lines", choices=LINE_KINDS, help="whether text files' lines start with ids; default: judged from the files")
     add("--regression", type=Path, metavar="FILE", help="a table of the same systems on standard English")
 
     add = parser.add_argument_group("measures").add_argument
     add(
         "--normalizer",
+        dest="normalizers",
         choices=NORMALIZERS,
         metavar="NAME",
         action="append",
         help=f"repeat it; {', '.join(NORMALIZERS)}; default: strict, or the two tone_* for tagged references",
     )
     add("--equivalents", type=Path, metavar="FILE", help="lines of spellings that count as the same: okay, ok")
+    add("--letters", metavar="MARKS", help="marks that are letters, words that show them, or none; default: as found")
+    add("--language", metavar="CODE", help="for the letters of its spelling, such as the dotless i of tr")
+    add("--spoken_brackets", metavar="KINDS", help="those that hold spoken words: square,round,angle,curly,slash")
+    add("--count_blank", action="store_true", help="blank references are silence: count words written there as errors")
     add("--group", metavar="COLUMN", action="append", help="repeat it; default: every other column")
     add("--cross", metavar="A,B", action="append", default=[], help="also group by two or more columns at once")
     add(
         "--bands",
         type=_bands,
-        metavar="COLUMN=13,18",
+        metavar="COLUMN[=13,18]",
         action="append",
         default=[],
-        help="where to cut a numeric column",
+        help="where to cut a numeric column; with no edges, at its quartiles",
     )
     add("--features", metavar="aae|FILE", help="dialect features to give recall and false alarms for")
     add("--word_list", type=Path, metavar="FILE", help="tagged training transcripts, for a baseline of language labels")
-    add("--draws", type=int, default=DEFAULTS.draws, help="of the bootstrap; default: %(default)s")
-    add("--seed", type=int, default=DEFAULTS.seed)
-    add("--interval", choices=METHODS, default=DEFAULTS.interval, help="percentile is too narrow for few speakers")
+    add("--draws", type=int, help=f"of the bootstrap; default: {DEFAULTS.draws}")
+    add("--seed", type=int)
+    add("--interval", choices=METHODS, help="percentile is too narrow for few speakers")
 
     output = parser.add_argument_group("output")
     printed = output.add_mutually_exclusive_group()
@@ -74,22 +83,29 @@ def define(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     if options.report and options.report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A report is a web page, and would replace {options.report}. Give a name that ends in .html.")
-    predictions = _read(options)
-    usual = TONE_NORMALIZERS if has_tagged_references(predictions) else DEFAULTS.normalizers
+    runs = _read(options)
+    predictions = runs.predictions
+    usual: dict[str, Any] = {
+        "normalizers": TONE_NORMALIZERS if has_tagged_references(predictions) else DEFAULTS.normalizers
+    }
+    given = {name: value for name in AS_IN_THE_RUN if (value := getattr(options, name)) is not None}
     scoring = ScoringOptions(
-        normalizers=options.normalizer or usual,
+        **(usual | runs.options | given),
         equivalents=read_equivalents(options.equivalents) if options.equivalents else (),
         groups=options.group,
         crossed=[columns.split(",") for columns in options.cross],
         bands=dict(options.bands),
         features=read_features(options.features) if options.features else (),
-        draws=options.draws,
-        seed=options.seed,
-        interval=options.interval,
         word_list=read_word_list(options.word_list) if options.word_list else None,
+        headline=runs.headline,
+        count_blank=options.count_blank,
     )
     scored = score(predictions, scoring)
     results = scored.results
+    if runs.had_equivalents and not options.equivalents:
+        results["notes"].append("The run was scored with equivalent spellings. Pass that file as --equivalents.")
+    if runs.differences:
+        results["differences"] = runs.differences
     if options.regression:
         results["regression"] = score_standard_english(_read_table(options.regression, options), scoring)
     if options.report:
@@ -101,7 +117,16 @@ def run(options: argparse.Namespace) -> None:
     )
 
 
-def _read(options: argparse.Namespace) -> Predictions:
+def _read(options: argparse.Namespace) -> Runs:
+    """Files that are no run's come as a run with nothing but predictions."""
+    paths = [options.file, *options.systems]
+    has_own_columns = options.reference or options.speaker or options.id or options.utt2spk
+    if (options.systems or options.file.is_dir()) and not has_own_columns and all(map(is_run, paths)):
+        return read_runs(paths, options.hypothesis or ())
+    return Runs(_read_files(options))
+
+
+def _read_files(options: argparse.Namespace) -> Predictions:
     if options.systems:
         return read_transcript_files(
             options.file,
@@ -111,6 +136,7 @@ def _read(options: argparse.Namespace) -> Predictions:
             hypothesis_columns=options.hypothesis or (),
             speaker=options.speaker,
             id=options.id,
+            lines=options.lines,
         )
     if options.utt2spk:
         raise InputError("--utt2spk goes with Kaldi text or trn files. In a table, name the column with --speaker.")
@@ -122,6 +148,8 @@ def _read_table(path: Path, options: argparse.Namespace) -> Predictions:
 
 
 def _bands(text: str) -> tuple[str, list[float]]:
+    if "=" not in text:
+        return text, []
     column, _, cuts = text.rpartition("=")
     try:
         edges = [float(edge) for edge in cuts.split(",")]

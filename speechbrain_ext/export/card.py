@@ -1,95 +1,125 @@
-"""The card of a model that is passed on: the run's results, with its data, licences, use and limits."""
+"""A model's card, for a run's `model/`, an export and the Hub alike. It is written from `CardFacts` alone."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
 
-from data_prep.files import read_text
-from speechbrain_ext.inference.model_folder import FACTS, SavedModel
+from data_prep.counting import counted
+from data_prep.files import write_text
+from speechbrain_ext.export.card_facts import CARD_FACTS, FORMAT_VERSION, CardFacts, named_columns, run_facts
+from speechbrain_ext.reporting import formats, tables
+from speechbrain_ext.reporting.findings import Group, loss_in_words
 from speechbrain_ext.reporting.formats import markdown
+from speechbrain_ext.reporting.wording import MEASURE_NAMES
+from speechbrain_ext.scoring.results import Results, as_json
 
 CARD = "README.md"
-HEADING = re.compile(r"\A(?:---\n.*?\n---\n)?\s*(?:# [^\n]*\n)?", re.DOTALL)
-TUNED_ON = ", fine-tuned on "
-OUR_SECTIONS = re.compile(
-    r"^## (?:Data and licences|Use|Limits)\n.*?(?=^## |\Z)|^## Results\n", re.DOTALL | re.MULTILINE
-)
-GROUP_TABLE = re.compile(r"^\*\*\w+ by (.+) \(\S+\)\*\*\n\n((?:\|.*\n)+)\n?(?:.*: worst .*\n\n?)?", re.MULTILINE)
-PERSONAL_COLUMN = re.compile(
-    r"speaker|spk|name|person|participant|narrator|reader|author|talker|voice|client|user|recording|file|path|session",
-    re.IGNORECASE,
-)
 KNOWN_LICENCES = {
     "coraal": "CC BY-NC-SA 4.0, which forbids commercial use",
     "yecs": "NOODL-1.0",
     "orange/ssa-hubert-base-60k": "CC BY-NC, which forbids commercial use",
 }
+LIMIT_OF_RESULTS = (
+    "The results hold for speech like the test clips. Other speakers, microphones and topics may fare worse."
+)
 LIMITS = [
-    "The results hold for speech like the test clips. Other speakers, microphones and topics may fare worse.",
-    "Groups too small to judge are not shown, and may be served worse.",
     "It can write words that nobody said. Have a person check any transcript on which a decision about someone rests.",
     "Its weights can retain phrases of its training text.",
 ]
 
 
-@dataclass(frozen=True)
-class Terms:
-    """What only the model's owner knows."""
-
-    data: str | None = None
-    data_license: str | None = None
-    license: str | None = None
-
-
-def model_card(model: SavedModel, library: str, use: str, limits: Sequence[str], terms: Terms) -> str:
-    """A card that was made here before keeps its terms and limits, unless new terms are given."""
-    is_ours = all((model.folder / name).is_file() for name in (FACTS, CARD))
-    written = read_text(model.folder / CARD) if is_ours else ""
-    base = markdown(model.base_model)
-    data = _stated(terms.data, f"^# .*{TUNED_ON}(.+)", written)
-    data_licence = _stated(terms.data_license, r"^- Training data: .* Licence: (.+)\.$", written)
-    licence = terms.license or _stated(None, r'^license: "?([\w.+-]+)', written)
-    results = _without_people(OUR_SECTIONS.sub("", HEADING.sub("", written))).strip()
-    earlier = re.findall(r"^- (.+)", written.partition("\n## Limits\n")[2].partition("\n## ")[0], re.MULTILINE)
-    metadata = {"library_name": library, "pipeline_tag": "automatic-speech-recognition", "license": licence}
+def card_files(facts: CardFacts, base_model: str, library: str, use: str, limits: Sequence[str] = ()) -> dict[str, str]:
+    """The card, and its facts for whoever passes the model on again. `use` and `limits` are Markdown."""
+    facts = replace(facts, limits=list(dict.fromkeys([*facts.limits, *limits])))
+    metadata = {"library_name": library, "pipeline_tag": "automatic-speech-recognition", "license": facts.license}
+    title = (
+        f"{base_model}, fine-tuned on {facts.data}"
+        if facts.data
+        else base_model + ", fine-tuned" * bool(facts.training)
+    )
     parts = [
         "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in metadata.items() if value), "---"]),
-        f"# {base}{TUNED_ON}{data}" if data else f"# {base}",
+        f"# {markdown(title)}",
         "## Data and licences",
-        _listed(_licences(base, data, data_licence, licence)),
+        _listed(map(markdown, _licences(facts, base_model))),
         "## Use",
         use,
         "## Limits",
-        _listed(dict.fromkeys([*earlier, *limits, *(LIMITS if results else LIMITS[2:])])),
+        _listed([*facts.limits, *[LIMIT_OF_RESULTS] * bool(facts.results), *LIMITS]),
         "## Results",
-        results or "None were measured.",
+        *(_results(facts, facts.results) if facts.results else ["None come with this model."]),
     ]
-    return "\n\n".join(parts) + "\n"
+    return {CARD: "\n\n".join(parts) + "\n", CARD_FACTS: as_json({"format_version": FORMAT_VERSION, **asdict(facts)})}
 
 
-def _stated(given: str | None, pattern: str, written: str) -> str:
-    """As Markdown: what the user gave, or else what the card says."""
-    return markdown(given) if given else next(iter(re.findall(pattern, written, re.MULTILINE)), "")
+def transcribe_command(model: str) -> str:
+    return f"```sh\nmanyvoices transcribe talk.wav --model {model}\n```"
 
 
-def _licences(base: str, data: str, data_licence: str, licence: str) -> Iterator[str]:
-    yield f"Base model: {base}. Licence: {KNOWN_LICENCES.get(base.lower(), 'see its own card')}."
-    if data:
+def write_run_card(folder: Path, base_model: str, results: Results) -> None:
+    """For a run's `model/`. Nobody has chosen any groups yet, so it names none."""
+    library = "transformers" if (folder / "config.json").exists() else "manyvoices"
+    for name, text in card_files(run_facts(results), base_model, library, transcribe_command("FOLDER")).items():
+        write_text(folder / name, text)
+
+
+def describe_card(facts: CardFacts, had_card: bool) -> list[str]:
+    """What its owner should know before passing it on. `had_card` is for a card that has no facts beside it."""
+    lines = []
+    if had_card:
+        lines.append("The model's earlier card is not used. Give its terms with --data, --data_license and --license.")
+    if columns := named_columns(facts):
+        lines.append(f"The card names the groups of: {', '.join(columns)}.")
+    elif facts.unnamed_groups:
+        lines.append("The card names no group. --group COLUMN names that column's groups, each with its results.")
+    elif had_card and not facts.results:
+        lines.append("The card has no results, since the model does not lie in its run's folder.")
+    return lines
+
+
+def _licences(facts: CardFacts, base_model: str) -> Iterator[str]:
+    yield f"Base model: {base_model}. Licence: {KNOWN_LICENCES.get(base_model.lower(), 'see its own card')}."
+    if facts.data or facts.data_license or facts.training:
+        data = facts.data or "not stated"
         kind = " (synthetic speech)" if data.startswith("synthetic_") else ""
-        yield f"Training data: {data}{kind}. Licence: {data_licence or KNOWN_LICENCES.get(data.lower(), 'not stated')}."
-    yield f"These weights: {markdown(licence) or 'no licence of their own is stated'}. The terms above apply too."
+        licence = facts.data_license or KNOWN_LICENCES.get(data.lower(), "not stated")
+        yield f"Training data: {data}{kind}. Licence: {licence}."
+    yield f"These weights: {facts.license or 'no licence of their own is stated'}. The terms above apply too."
 
 
-def _without_people(results: str) -> str:
-    """Where a corpus has no speaker ids, a run cannot tell that a group is one person. The column's name can."""
-    for table in list(GROUP_TABLE.finditer(results)):
-        if PERSONAL_COLUMN.search(column := table[1]):
-            results = results.replace(table[0], "")
-            names = [row.removeprefix("| ").partition(" | ")[0] for row in table[2].splitlines()[2:]]
-            for name in sorted(names, key=len, reverse=True):
-                results = results.replace(f"{column} {name}", f"one {column}")
-    return results
+def _results(facts: CardFacts, results: Results) -> Iterator[str]:
+    if facts.training:
+        step, folds = facts.training["step"], facts.training["folds"]
+        yield "Made with ManyVoices. " + (
+            f"It was trained on all speakers, for the median of {folds} folds' best steps "
+            f"({step}). The scores are those of the folds' models on their held-out clips: this model itself has no "
+            "test set."
+            if folds
+            else f"It is the checkpoint of step {step}, and the scores are its own on the test split."
+        )
+    answer, *findings = formats.summary(results)
+    unnamed = [line for entry in facts.unnamed_groups for line in _unnamed_groups(entry, results)]
+    yield " ".join(map(markdown, [answer, *unnamed, *findings]))
+    yield from map(formats.markdown_table, tables.main_tables(results))
+    yield markdown(formats.small_print(results))
+
+
+def _unnamed_groups(entry: dict[str, Any], results: Results) -> Iterator[str]:
+    """Leaving a group's name out must not hide that it is served badly."""
+    system, baseline, (lowest, highest) = entry["system"], next(iter(results["scores"])), entry["rates"]
+    rates = " to ".join(dict.fromkeys([f"{lowest:.1f}%", f"{highest:.1f}%"]))
+    yield (
+        f"In {counted(entry['groups'], 'group')} that this card does not name, {system} has a "
+        f"{MEASURE_NAMES[results['measure']]} of {rates}."
+    )
+    if level := entry["first_loss"]:
+        group = Group("", level)
+        yield f"It has more errors than {baseline} in {entry['losses']:,} of them."
+        yield f"For one ({group.size}), {loss_in_words(group, system, baseline, results)}."
+    elif entry["losses"] == 0:
+        yield f"In none of them does it have more errors than {baseline}."
 
 
 def _listed(lines: Iterable[str]) -> str:

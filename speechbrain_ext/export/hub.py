@@ -6,7 +6,8 @@ from pathlib import Path
 
 from data_prep.errors import InputError
 from data_prep.files import atomically, read_json
-from speechbrain_ext.export.card import CARD, Terms, model_card
+from speechbrain_ext.export.card import card_files, transcribe_command
+from speechbrain_ext.export.card_facts import CardFacts
 from speechbrain_ext.export.public_files import public_files
 from speechbrain_ext.inference.model_folder import FACTS, SavedModel
 from speechbrain_ext.models.integrity import NGRAMS
@@ -19,15 +20,15 @@ NO_NGRAMS = (
 )
 
 
-def files_to_push(model: SavedModel, repo: str, terms: Terms, with_ngrams: bool = False) -> Files:
+def files_to_push(model: SavedModel, repo: str, facts: CardFacts, with_ngrams: bool = False) -> Files:
     if not (model.folder / FACTS).is_file():
         raise InputError(f"'{model.name}' was not made by ManyVoices. Pass the model/ folder of a finished run.")
     limits = [NO_NGRAMS] if not with_ngrams and has_ngrams(model) else []
     if model.family == "adaln" and not read_json(model.folder / "accents.json")["base_model"]:
         limits.append("Its base model is not on the Hub. Pass that Whisper's folder as `--base_model`.")
     library = "transformers" if model.family == "whisper" else "manyvoices"
-    card = model_card(model, library, f"```sh\nmanyvoices transcribe talk.wav --model {repo}\n```", limits, terms)
-    return {**public_files(model.folder, with_ngrams), CARD: card.encode()}
+    card = card_files(facts, model.base_model, library, transcribe_command(repo), limits)
+    return {**public_files(model.folder, with_ngrams), **{name: text.encode() for name, text in card.items()}}
 
 
 def has_ngrams(model: SavedModel) -> bool:

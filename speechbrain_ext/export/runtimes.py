@@ -6,7 +6,8 @@ from tempfile import TemporaryDirectory
 
 from data_prep.errors import InputError
 from data_prep.files import atomically, read_json, write_text
-from speechbrain_ext.export.card import CARD, Terms, model_card
+from speechbrain_ext.export.card import card_files
+from speechbrain_ext.export.card_facts import CardFacts
 from speechbrain_ext.export.public_files import public_files
 from speechbrain_ext.inference.model_folder import FACTS, SavedModel
 from speechbrain_ext.models.whisper.files import is_plain
@@ -42,10 +43,10 @@ def export_model(
     model: SavedModel,
     output: Path,
     format: str,
+    facts: CardFacts,
     accent: str | None = None,
     base_model: str | None = None,
     quantization: str | None = None,
-    terms: Terms | None = None,
 ) -> None:
     _check(model, output, accent)
     with atomically(output.resolve()) as folder, TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
@@ -59,7 +60,8 @@ def export_model(
         language = read_json(plain / "generation_config.json").get("language") or "en"
         imports, calls = CALLS[format]
         use = USE.format(imports=imports, calls=calls.replace("LANGUAGE", language))
-        write_text(folder / CARD, model_card(model, LIBRARIES[format], use, limits, terms or Terms()))
+        for name, text in card_files(facts, model.base_model, LIBRARIES[format], use, limits).items():
+            write_text(folder / name, text)
 
 
 def _check(model: SavedModel, output: Path, accent: str | None) -> None:

@@ -16,7 +16,7 @@ WANTED = [
     Path(run, part, name).as_posix()
     for run in (".", "model")
     for part in PARTS
-    for name in (*MODEL_FILES, *NGRAMS, "README.md")
+    for name in (*MODEL_FILES, *NGRAMS, "README.md", "card.json")
 ]
 
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from speechbrain_ext.reporting.wording import is_interval
+
 
 def _ticks(low: float, high: float) -> list[float]:
     """About five round numbers that span a range."""
@@ -26,7 +28,7 @@ def interval_chart(rows: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> dict[
     ticks = _ticks(0, min(2 * highest, max(entry["ci"][1] if entry["ci"] else entry["rate"] for entry in entries)))
 
     def bar(entry: Mapping[str, Any]) -> dict[str, Any]:
-        whisker = entry["ci"] and [_place(bound, ticks) for bound in entry["ci"]]
+        whisker = is_interval(entry["ci"]) and [_place(bound, ticks) for bound in entry["ci"]]
         return {**entry, "width": _place(entry["rate"], ticks), "whisker": whisker}
 
     return {

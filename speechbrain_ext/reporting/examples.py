@@ -22,6 +22,7 @@ from speechbrain_ext.scoring.results import Scored
 SHOWN_CLIPS = 10
 SHOWN_WORDS = 150
 EMBEDDED_SECONDS = 60
+HOMES = {"home", "Users"}
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def example(scored: Scored, row: int, folder: Path, embed_audio: bool) -> Exampl
         systems[system] = Alignment(
             sum(a != b for a, b in pairs), pairs[:SHOWN_WORDS], max(0, len(pairs) - SHOWN_WORDS), languages
         )
-    speaker = predictions.speakers[row] if len(predictions.speakers) else ""
+    speaker = predictions.public_speakers[row] if len(predictions.speakers) else ""
     audio = _audio(predictions, row, folder, embed_audio)
     parsed = scored.tagging.references[row] if scored.tagging else None
     words = list(zip(parsed.words, parsed.languages, strict=True))[:SHOWN_WORDS] if parsed else []
@@ -86,11 +87,20 @@ def _audio(predictions: Predictions, row: int, folder: Path, embed: bool) -> str
     if embed:
         return _embedded(Clip(predictions.id(row), path, "", segment=segment, origin=f"Clip {predictions.id(row)}"))
     try:
-        link = quote(Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix())
+        link = _link(path.resolve(), folder.resolve())
         rate = measure_audio(path)[1] if segment else 0
     except InputError, ValueError:  # a segment cannot be placed without its file; no path leads to another drive
         return None
-    return f"{link}#t={segment[0] / rate:.2f},{segment[1] / rate:.2f}" if segment else link
+    return f"{link}#t={segment[0] / rate:.2f},{segment[1] / rate:.2f}" if segment and link else link
+
+
+def _link(audio: Path, folder: Path) -> str | None:
+    """None where the way from the report's folder leads through the root or into a home folder, and would name it."""
+    shared, way = Path(os.path.commonpath([audio, folder])), Path(os.path.relpath(audio, folder))
+    enters_home = audio.is_relative_to(home := Path.home().resolve()) and not shared.is_relative_to(home)
+    if not audio.is_file() or shared == shared.parent or enters_home or HOMES & {shared.name, *way.parts[:-1]}:
+        return None
+    return quote(way.as_posix())
 
 
 def _embedded(clip: Clip) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 
 from speechbrain_ext.reporting import wording
+from speechbrain_ext.reporting.findings import findings
 from speechbrain_ext.reporting.tables import Grid
 from speechbrain_ext.scoring.results import Results
 
@@ -18,18 +19,27 @@ LATEX = str.maketrans(
 )
 
 
+def summary(results: Results) -> list[str]:
+    return [wording.answer(results), *findings(results), *results["notes"]]
+
+
+def small_print(results: Results) -> str:
+    return f"{wording.method(results)} {wording.columns_used(results)}".strip()
+
+
 def as_text(results: Results, grids: Sequence[Grid]) -> str:
-    closing = [wording.answer(results), *wording.findings(results), *results["notes"]]
-    return "\n\n".join([*map(_text_table, grids), wording.method(results), "\n".join(map(_plain, closing))])
+    return "\n\n".join(
+        [*map(_text_table, grids), _plain(small_print(results)), "\n".join(map(_plain, summary(results)))]
+    )
 
 
 def as_markdown(results: Results, grids: Sequence[Grid]) -> str:
-    opening = " ".join(map(markdown, [wording.answer(results), *wording.findings(results), *results["notes"]]))
-    return "\n\n".join([opening, *map(_markdown_table, grids), wording.method(results)])
+    opening = " ".join(map(markdown, summary(results)))
+    return "\n\n".join([opening, *map(markdown_table, grids), markdown(small_print(results))])
 
 
 def as_latex(results: Results, grids: Sequence[Grid]) -> str:
-    return "\n\n".join([f"% Needs \\usepackage{{booktabs}}. {wording.method(results)}", *map(_latex_table, grids)])
+    return "\n\n".join([f"% Needs \\usepackage{{booktabs}}. {_plain(small_print(results))}", *map(_latex_table, grids)])
 
 
 def _plain(text: str) -> str:
@@ -53,7 +63,7 @@ def _text_table(grid: Grid) -> str:
     return "\n".join([_plain(grid.title), *lines, *map(_plain, grid.notes)])
 
 
-def _markdown_table(grid: Grid) -> str:
+def markdown_table(grid: Grid) -> str:
     rows = [list(map(markdown, row)) for row in [grid.header, *grid.rows]]
     rows.insert(1, ["---"] * grid.labels + ["---:"] * (len(grid.header) - grid.labels))
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)

@@ -6,8 +6,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from data_prep.files import write_text
-from speechbrain_ext.reporting import examples, tables, wording
+from speechbrain_ext.reporting import examples, formats, tables, wording
 from speechbrain_ext.reporting.charts import curve_chart, interval_chart
+from speechbrain_ext.scoring.comparisons import TOO_SMALL
 from speechbrain_ext.scoring.results import Results, Scored
 
 
@@ -35,6 +36,8 @@ def write_report(path: Path | str, scored: Scored, embed_audio: bool = False) ->
     page = environment.get_template("report.html.jinja").render(
         results=results,
         wording=wording,
+        summary=formats.summary(results),
+        small_print=formats.small_print(results),
         tables=tables,
         overall=_overall_chart(results, "All clips"),
         standard=results.get("regression") and _overall_chart(results["regression"], "Standard English"),
@@ -48,6 +51,7 @@ def write_report(path: Path | str, scored: Scored, embed_audio: bool = False) ->
             if rows
         },
         embed_audio=embed_audio,
+        has_audio=any(scored.predictions.columns.get("wav", ())),
     )
     write_text(path, page)
 
@@ -57,10 +61,6 @@ def _overall_chart(results: Results, name: str) -> dict[str, Any]:
 
 
 def _group_chart(levels: list[dict[str, Any]]) -> dict[str, Any]:
-    rows = {}
-    for level in levels:
-        if level["too_small"]:
-            rows[f"{level['name']} (too small to judge)"] = {s: {**e, "ci": None} for s, e in level["scores"].items()}
-        else:
-            rows[level["name"]] = level["scores"]
-    return interval_chart(rows)
+    return interval_chart(
+        {f"{level['name']}{f' ({TOO_SMALL})' * level['too_small']}": level["scores"] for level in levels}
+    )

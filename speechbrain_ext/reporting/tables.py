@@ -1,11 +1,13 @@
 """Results as tables of text, made once for the terminal, Markdown, LaTeX and the report."""
 
+import json
 from dataclasses import dataclass, replace
 from typing import Any
 
 from speechbrain_ext.reporting.wording import MEASURE_NAMES, figure, named_pair, probability, sample
 from speechbrain_ext.scoring.accents import PREDICTED
 from speechbrain_ext.scoring.comparisons import TOO_SMALL
+from speechbrain_ext.scoring.groups import FOLD, UNKNOWN
 from speechbrain_ext.scoring.results import Results
 from speechbrain_ext.scoring.switching import AT_SWITCHES
 
@@ -31,6 +33,7 @@ def main_tables(results: Results) -> list[Grid]:
         [
             rates_table(results),
             comparisons_table(results),
+            settings_table(results),
             *unseen_tables(results),
             *switching_tables(results),
             *accent_tables(results),
@@ -89,6 +92,17 @@ def comparisons_table(results: Results, title: str = "Change") -> Grid:
     return Grid(f"{title} in {MEASURE_NAMES[results['measure']]}{which}", header, rows, labels=1 + several)
 
 
+def settings_table(results: Results) -> Grid:
+    differences = results.get("differences", {})
+    runs = list(next(iter(differences.values()), ()))
+    rows = [[key, *map(_setting, values.values())] for key, values in differences.items()]
+    return Grid("Settings in which the runs differ", ["Setting", *runs], rows, labels=1 + len(runs))
+
+
+def _setting(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 def unseen_tables(results: Results) -> list[Grid]:
     if not (without := results.get("sentences_in_training", {}).get("without")):
         return []
@@ -102,14 +116,22 @@ def group_table(results: Results, column: str) -> Grid:
     for level in scored["levels"]:
         name = f"{level['name']} ({TOO_SMALL})" if level["too_small"] and not others else level["name"]
         rows.append([name, str(level["speakers"] or "-"), f"{level['clips']:,}", *_level_cells(results, level)])
-    if column == "fold":
+    if column == FOLD:
         notes = [f"{s}: mean {v['mean']:.2f}, deviation {v['deviation']:.2f}." for s, v in scored["spread"].items()]
     else:
-        notes = [
-            f"{system}: worst {gap['worst']}, best {gap['best']}, gap {figure(gap['gap'], gap['ci'])}."
-            for system, gap in scored["gaps"].items()
-        ]
+        notes = _gap_notes(scored)
     return Grid(_level_title(results, column), header, rows, notes=tuple(notes))
+
+
+def _gap_notes(scored: dict[str, Any]) -> list[str]:
+    """Gaps are measured between named groups that can be judged. Where there are others, it says so."""
+    is_whole = not any(level["too_small"] or level["name"] == UNKNOWN for level in scored["levels"])
+    among = "" if is_whole else ", among the named groups that are large enough to judge"
+    return [
+        f"{system}{among}: worst {gap['worst']}, best {gap['best']}, gap {figure(gap['gap'], gap['ci'])}."
+        for system, gap in scored["gaps"].items()
+        if gap["gap"] > 1e-9
+    ]
 
 
 def _level_title(results: Results, by: str) -> str:
@@ -132,9 +154,9 @@ def _level_header(results: Results) -> list[str]:
 
 
 def _level_cells(results: Results, level: dict[str, Any]) -> list[str]:
-    cells = [figure(entry["rate"], None if level["too_small"] else entry["ci"]) for entry in level["scores"].values()]
+    cells = [figure(entry["rate"], entry["ci"]) for entry in level["scores"].values()]
     for entry in map(level["comparisons"].get, _compared(results)):
-        cells += [figure(entry["difference"], None if level["too_small"] else entry["ci"], "+"), entry["verdict"]]
+        cells += [figure(entry["difference"], entry["ci"], "+"), entry["verdict"]]
     return cells
 
 
@@ -194,7 +216,8 @@ def accent_tables(results: Results) -> list[Grid]:
 
 
 def further_tables(results: Results) -> list[Grid]:
-    return [rates_table(test, f"Further test, {name}") for name, test in results.get("tests", {}).items()]
+    tests = results.get("tests", {}).items()
+    return [replace(rates_table(test, f"Further test, {name}"), notes=tuple(test["notes"])) for name, test in tests]
 
 
 def regression_tables(results: Results) -> list[Grid]:

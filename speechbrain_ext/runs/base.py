@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from data_prep.clips import Clip
+from data_prep.splits import count_speakers
 from speechbrain_ext.brain import Columns, RecipeBrain
 from speechbrain_ext.hardware import collection_paused
 from speechbrain_ext.hparams import resolved
@@ -22,9 +23,10 @@ from speechbrain_ext.runs.folder import RunFolder
 from speechbrain_ext.runs.identity import Identity, revisions, written_settings
 from speechbrain_ext.runs.tracking import Trackers, check_trackers
 from speechbrain_ext.scoring import score
+from speechbrain_ext.scoring.paths import public_settings
 from speechbrain_ext.scoring.results import Results, Scored, score_standard_english
 from speechbrain_ext.scoring.word_list import WordLists
-from speechbrain_ext.settings import load_settings, scoring_options
+from speechbrain_ext.settings import conventions_of, load_settings, scoring_options
 from speechbrain_ext.training import ranks
 
 RECORDED_VERSIONS = ("manyvoices", "speechbrain", "torch", "transformers")
@@ -54,6 +56,13 @@ class Run:
         self.folder.check(self.identity)
         with collection_paused():
             self.data = ranks.on_main(RunData)(self.hparams, brain_class.labelled, self.trains)
+        # One set for the targets, the choice of checkpoint and every score, so that a run has one WER.
+        conventions = conventions_of(self.hparams, self.data.clips)
+        self.scoring = replace(self.scoring, language=self.hparams["language"], **conventions.options)
+        self.normalizers = conventions.normalizers(self.scoring.normalizers)
+        self.normalizer = next(iter(self.normalizers.values()))
+        for note in conventions.letter_notes():
+            say(note)
         self.trackers = Trackers()
         self.notes: list[str] = []
         self.training: list[dict[str, Any]] = []
@@ -83,7 +92,9 @@ class Run:
         return results
 
     def _brain(self, name: str = "Training", **overrides: Any) -> RecipeBrain:
-        return self.brain_class(load_settings(self.yaml, **overrides), self.data.clips, name)
+        return self.brain_class(
+            load_settings(self.yaml, letters=self.scoring.letters, **overrides), self.data.clips, name
+        )
 
     def _check_other_models(self) -> None:
         for model in self.hparams["other_models"].values():
@@ -133,20 +144,24 @@ class Run:
         self, clips: list[Clip], outputs: Columns, prefix: str = "", word_list: WordLists | None = None
     ) -> Scored:
         predictions = self.folder.predictions(clips, outputs)
-        self.folder.write_predictions(predictions, self.scoring.normalizers[0], prefix)
+        self.folder.write_predictions(predictions, self.normalizer, prefix)
         own = [name for name in predictions.hypotheses if name not in self.hparams["other_models"]]
         headline = None if BEFORE in outputs else (own[0], own[-1])
         return score(predictions, replace(self.scoring, word_list=word_list, headline=headline))
 
     @property
     def _settings(self) -> dict[str, Any]:
-        return {k: v for k, v in self.hparams.items() if isinstance(v, str | int | float | list | dict | None)}
+        """For results and trackers, which others get to see. `hyperparams.yaml` has the whole paths."""
+        plain = str | int | float | list | dict | None
+        settings = self.hparams | {"normalizers": list(self.normalizers)}  # which may be callables
+        return public_settings({key: value for key, value in settings.items() if isinstance(value, plain)})
 
     def _write_results(self, scored: Scored) -> Results:
         scored.results["training"] = self.training
         scored.results["run"] = {
             "settings": self._settings,
             "seed": self.hparams["seed"],
+            "speakers": count_speakers(self.data.clips),
             "versions": {name: version(name) for name in RECORDED_VERSIONS} | {"python": platform.python_version()},
             "revisions": self.revisions,
             "data_fingerprints": self.data.fingerprints,

@@ -11,6 +11,7 @@ from data_prep.files import read_json
 from data_prep.tables import read_table
 from speechbrain_ext.brain import Columns, RecipeBrain
 from speechbrain_ext.inference.model_folder import FACTS
+from speechbrain_ext.models.integrity import check_model
 from speechbrain_ext.reporting.wording import AFTER, BEFORE
 from speechbrain_ext.runs.base import TESTED_AGAIN, Outputs, Run, joined
 from speechbrain_ext.scoring.results import Scored
@@ -52,6 +53,7 @@ class Evaluation(Run):
     def _facts(self, folder: Path) -> dict[str, Any]:
         if not (folder / FACTS).is_file():
             raise InputError(f"{folder} holds no finished model. Pass a finished run's model/ folder as --evaluate.")
+        check_model(folder)
         facts = read_json(folder / FACTS)
         if facts.get("family") != self.brain_class.family:
             raise InputError(

@@ -18,11 +18,11 @@ from data_prep.files import atomically, flush_to_disk, read_json, remove_partial
 from data_prep.manifest import manifest_columns, write_manifest, write_omissions
 from data_prep.tables import write_table
 from speechbrain_ext.brain import Columns, RecipeBrain
+from speechbrain_ext.export.card import write_run_card
 from speechbrain_ext.inference.model_folder import FACTS, FORMAT_VERSION
 from speechbrain_ext.metrics import SpeakerErrorRateStats
 from speechbrain_ext.models.integrity import checksums, model_files
 from speechbrain_ext.reporting.report import write_report
-from speechbrain_ext.runs.card import run_card
 from speechbrain_ext.runs.identity import Identity
 from speechbrain_ext.scoring import Predictions
 from speechbrain_ext.scoring.results import Results, Scored, as_json
@@ -176,14 +176,14 @@ class RunFolder:
     def write_model(self, brain: RecipeBrain, results: Results) -> None:
         hparams = vars(brain.hparams)
         # A model folder gets passed on, so it names no path of this machine.
-        base, corpus = (_public_name(str(hparams[key])) for key in ("base_model", "corpus"))
+        base = _public_name(str(hparams["base_model"]))
         facts = {"family": brain.family, "base_model": base, "language": hparams["language"], **brain.facts}
         shutil.rmtree(self.path / "model", ignore_errors=True)  # this run's own, if it stopped after writing it
         with atomically(self.path / "model") as folder:
             brain.save_model(folder)
             facts |= {"checksums": checksums(model_files(folder))}
             write_text(folder / FACTS, as_json({"format_version": FORMAT_VERSION, **facts}))
-            write_text(folder / "README.md", run_card(base, corpus, results, (folder / "config.json").exists()))
+            write_run_card(folder, base, results)
             for file in filter(Path.is_file, folder.rglob("*")):  # its checkpoint is about to go
                 flush_to_disk(file)
 

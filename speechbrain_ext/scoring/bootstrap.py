@@ -1,13 +1,17 @@
 """The paired bootstrap over speakers, from which every interval and p-value comes."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 METHODS = ("widened", "percentile")
 MAX_DRAWS = 100_000
+MIN_DRAWS_TO_COMPARE = 100
+# A p-value that rests on fewer draws than this is mostly noise.
+FEW_DRAWS = 10
 # More units than this are dealt at random into as many blocks, which are as independent as they are.
 MAX_BLOCKS = 1000
 MIN_UNITS = 5
@@ -22,11 +26,12 @@ class Estimate:
     draws: np.ndarray
     widening: np.ndarray | float
     units: int
+    effective_units: float
+    too_small: bool
+    """Whether it rests on too few speakers for a verdict."""
 
     def combine(self, other: Estimate, operation: Callable[[Any, Any], Any]) -> Estimate:
-        return Estimate(
-            operation(self.value, other.value), operation(self.draws, other.draws), self.widening, self.units
-        )
+        return replace(self, value=operation(self.value, other.value), draws=operation(self.draws, other.draws))
 
     @property
     def deviations(self) -> np.ndarray:
@@ -41,6 +46,29 @@ class Estimate:
     def chance_of_no(self, direction: int) -> float:
         """The one-sided p-value of a fall (-1) or a rise (1): (draws without one + 1) / (draws + 1)."""
         return float(np.sum(direction * (self.value + self.deviations) <= 1e-9) + 1) / (len(self.draws) + 1)
+
+    def two_sided_p(self) -> float:
+        """The level at which the interval just reaches zero, so that the two never disagree.
+
+        Draws resolve nothing below 1 / draws, and a correction for hundreds of comparisons needs less than that.
+        Where they run out, Student's t with their spread takes over.
+        """
+        if abs(self.value) <= 1e-9:
+            return 1.0
+        draws = len(self.draws)
+        towards_zero = np.sort(np.sign(self.value) * (self.value + self.deviations))
+        tail = float(np.interp(1e-9, towards_zero, np.linspace(0, 1, draws)))
+        if tail <= min(FEW_DRAWS / draws, SIGNIFICANCE / 5):
+            freedom = self.effective_units - 1
+            error = float(np.std(self.deviations / self.widening)) * math.sqrt(self.effective_units / freedom)
+            tail = min(max(tail, 1 / draws), student_tail(abs(self.value) / max(error, 1e-9), freedom))
+        return min(1.0, 2 * tail)
+
+
+def student_tail(t: float, freedom: float) -> float:
+    """An upper bound on P(T > t), which is tight far out in the tail. Importing SciPy would slow the command down."""
+    constant = math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2) - math.log(math.pi * freedom) / 2
+    return math.exp(constant - (freedom - 1) / 2 * math.log1p(t * t / freedom)) / t
 
 
 class Bootstrap:
@@ -75,18 +103,30 @@ class Bootstrap:
         with np.errstate(divide="ignore", invalid="ignore"):
             draws = 100 * drawn[1:] / drawn[0]
         values = 100 * sums[1:].sum(axis=1) / max(sums[0].sum(), 1)
-        widening, units = self._widening(sums[0]), np.count_nonzero(np.bincount(self.unit_of[rows], totals[rows]))
-        return [Estimate(float(value), draw, widening, int(units)) for value, draw in zip(values, draws, strict=True)]
+        units = int(np.count_nonzero(np.bincount(self.unit_of[rows], totals[rows])))
+        effective = max(2.0, float(sums[0].sum() ** 2 / max(np.square(sums[0]).sum(), 1)))
+        # However many clips one speaker gives, they show no more of other people than two speakers' do.
+        shared = self._widening(effective), units, effective, units < MIN_UNITS or self.speakers == 1
+        return [Estimate(float(value), draw, *shared) for value, draw in zip(values, draws, strict=True)]
 
     def speakers_in(self, rows: np.ndarray) -> int:
         return len(np.unique(self.speaker_of[rows])) if self.speakers else 0
 
-    def _widening(self, sizes: np.ndarray) -> np.ndarray | float:
+    def _widening(self, effective: float) -> np.ndarray | float:
         if self.method == "percentile":
             return 1.0
-        effective = max(2.0, sizes.sum() ** 2 / max(np.square(sizes).sum(), 1))
         # A seed of its own, so that an interval does not depend on what else was asked for.
         return np.sqrt(effective / np.random.default_rng(0).chisquare(effective - 1, len(self.weights)))
+
+
+def sample_caveats(speakers: int) -> list[str]:
+    if not speakers:
+        return ["There are no speaker ids, so the intervals resample clips and say nothing about other speakers."]
+    if speakers == 1:
+        return [
+            "There is one speaker, so the intervals resample clips: they hold for that speaker and for nobody else."
+        ]
+    return [f"{speakers} speakers are too few to judge a difference; it takes {MIN_UNITS}."] * (speakers < MIN_UNITS)
 
 
 def encode(values: Sequence[str]) -> tuple[list[str], np.ndarray]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from speechbrain_ext.scoring.bootstrap import MIN_UNITS, SIGNIFICANCE, Estimate
+from speechbrain_ext.scoring.bootstrap import SIGNIFICANCE, Estimate
 
-TOO_SMALL = "too small to judge"
+TOO_SMALL, UNCLEAR = "too small to judge", "no clear change"
 FALL, RISE = -1, 1
 
 
@@ -17,14 +17,13 @@ def compare(baseline: Estimate, system: Estimate, good: int = FALL) -> dict[str,
     difference = system.combine(baseline, operator.sub)
     with np.errstate(divide="ignore", invalid="ignore"):
         relative = difference.combine(baseline, lambda change, base: 100 * change / base) if baseline.value else None
-    gain, loss = difference.chance_of_no(good), difference.chance_of_no(-good)
     return {
         "difference": difference.value,
         "ci": difference.interval(),
         "relative": relative and relative.value,
         "relative_ci": relative and relative.interval(least=-100),
-        "p_value": gain if difference.units > 1 else None,
-        "p_adjusted": min(1.0, 2 * min(gain, loss)) if difference.units >= MIN_UNITS else None,
+        "p_value": difference.chance_of_no(good) if difference.units > 1 else None,
+        "p_adjusted": None if difference.too_small else difference.two_sided_p(),
         "verdict": TOO_SMALL,
     }
 
@@ -38,4 +37,4 @@ def judge(family: Sequence[dict[str, Any]], good: int = FALL) -> None:
     for rank, entry in enumerate(tested):
         entry["p_adjusted"] = adjusted = min(1.0, max(adjusted, (len(tested) - rank) * entry["p_adjusted"]))
         direction = "better" if good * entry["difference"] > 0 else "worse"
-        entry["verdict"] = direction if adjusted < SIGNIFICANCE else "no clear change"
+        entry["verdict"] = direction if adjusted < SIGNIFICANCE else UNCLEAR

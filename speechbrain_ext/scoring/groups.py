@@ -2,33 +2,78 @@
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
+from data_prep.counting import counted
 from data_prep.errors import InputError
+from data_prep.names import unify_names
 from data_prep.tables import column_key
-from speechbrain_ext.scoring.bootstrap import MIN_UNITS, SIGNIFICANCE, Bootstrap, Estimate, encode
-from speechbrain_ext.scoring.comparisons import compare
+from speechbrain_ext.scoring.bands import MAX_UNBANDED, as_number, as_numbers, band_names, is_quantity
+from speechbrain_ext.scoring.bootstrap import SIGNIFICANCE, Bootstrap, Estimate, encode
+from speechbrain_ext.scoring.comparisons import compare, judge
 from speechbrain_ext.scoring.counts import Counts
+from speechbrain_ext.scoring.paths import without_paths
 from speechbrain_ext.scoring.predictions import Predictions
 
 MAX_GROUPS = 100
-MAX_UNBANDED = 8
-BANDS = 4
+# More groups than this, each of one speaker or clip, are a list of names.
+MAX_SINGLES = 12
 UNKNOWN = "(not given)"
+FOLD = "fold"
+Bands = Mapping[str, Sequence[float]]
 
 
 @dataclass(frozen=True)
 class Grouping:
     names: list[str]
     of_clip: np.ndarray
+    notes: Sequence[str] = ()
 
 
-def grouping(predictions: Predictions, columns: Sequence[str], bands: Mapping[str, Sequence[float]]) -> Grouping:
+def score_columns(
+    predictions: Predictions,
+    chosen: Sequence[str] | None,
+    crossed: Iterable[Sequence[str]],
+    bands: Bands,
+    counts: Mapping[str, Counts],
+    bootstrap: Bootstrap,
+) -> tuple[dict[str, Any], list[str]]:
+    """The results for each of the `chosen` columns, or for all, and notes on what was cut, merged or left out."""
+    bands = {find_column(predictions, name): edges for name, edges in bands.items()}
+    columns = predictions.group_columns if chosen is None else [find_column(predictions, name) for name in chosen]
+    scored, notes = {}, []
+    for parts in dict.fromkeys([*((column,) for column in [*columns, *bands]), *map(tuple, crossed)]):
+        name, groups = " x ".join(parts), grouping(predictions, parts, bands)
+        size, unasked = len(groups.names), chosen is None and name in columns and name not in (*bands, FOLD)
+        if size > MAX_GROUPS:
+            fix = f" --bands {name} cuts it into four." if as_number(groups.names[0]) is not None else ""
+            notes.append(f"'{name}' has {size:,} values, more than the {MAX_GROUPS} that make groups.{fix}")
+        elif unasked and size > MAX_SINGLES and _are_singles(groups, bootstrap):
+            one = bootstrap.unit.removesuffix("s")
+            notes.append(f"'{name}' is not shown: each of its {size} values has one {one}. --group {name} shows it.")
+        elif size > 1:
+            scored[name] = score_groups(groups, counts, bootstrap)
+            notes += groups.notes
+            if wordless := size - len(scored[name]["levels"]):
+                notes.append(f"'{name}' has {counted(wordless, 'group')} with no reference word, and so with no rate.")
+    # Folds are a check on the method and not a claim about people, so they are a family apart.
+    for family in ({FOLD}, scored.keys() - {FOLD}):
+        levels = [level for column in scored if column in family for level in scored[column]["levels"]]
+        judge([entry for level in levels for entry in level["comparisons"].values()])
+    return scored, list(dict.fromkeys(notes))
+
+
+def _are_singles(groups: Grouping, bootstrap: Bootstrap) -> bool:
+    pairs = groups.of_clip.astype(np.int64) * bootstrap.units + bootstrap.unit_of
+    return len(np.unique(pairs)) == len(groups.names)
+
+
+def grouping(predictions: Predictions, columns: Sequence[str], bands: Bands) -> Grouping:
     """The groups of one column, or of several crossed."""
     first, *others = (_one_column(predictions, name, bands) for name in columns)
     for other in others:
@@ -36,7 +81,8 @@ def grouping(predictions: Predictions, columns: Sequence[str], bands: Mapping[st
             first.of_clip.astype(np.int64) * len(other.names) + other.of_clip, return_inverse=True
         )
         pairs = (divmod(code, len(other.names)) for code in present.tolist())
-        first = Grouping([f"{first.names[left]}, {other.names[right]}" for left, right in pairs], of_clip)
+        names = [f"{first.names[left]}, {other.names[right]}" for left, right in pairs]
+        first = Grouping(names, of_clip, [*first.notes, *other.notes])
     return first
 
 
@@ -47,46 +93,30 @@ def find_column(predictions: Predictions, name: str) -> str:
     raise InputError(f"There is no column '{name}' to group by. There are: {', '.join(predictions.columns) or 'none'}.")
 
 
-def _one_column(predictions: Predictions, name: str, bands: Mapping[str, Sequence[float]]) -> Grouping:
+def _one_column(predictions: Predictions, name: str, bands: Bands) -> Grouping:
     column = find_column(predictions, name)
     cells, of_clip = encode(predictions.columns[column])
-    numbers = [as_number(cell) for cell in cells]
-    known = [number for number in numbers if number is not None]
-    numeric = all(number is not None or _is_blank(cell) for cell, number in zip(cells, numbers, strict=True))
-    if column in bands and not numeric:
-        raise InputError(f"'{column}' cannot be cut into bands: it holds text that is not a number.")
-    if numeric and known and (column in bands or (len(known) > MAX_UNBANDED and column != "fold")):
-        return _banded(np.array(numbers, dtype=float)[of_clip], bands.get(column))
-    # "F", "f" and "f " are one group, under its first spelling.
-    spelling = {cell.strip().casefold(): cell.strip() or UNKNOWN for cell in reversed(cells)}
-    labels = [spelling[cell.strip().casefold()] for cell in cells]
-    names = sorted(set(labels), key=lambda label: (label == UNKNOWN, as_number(label) or 0, label.casefold()))
+    numbers, notes = as_numbers(cells), list[str]()
+    if numbers is None:
+        if column in bands:
+            raise InputError(f"'{column}' cannot be cut into bands: it holds text that is not a number.")
+        labels = [cell.strip() for cell in without_paths(cells)]
+        if len(cells) <= 10 * MAX_GROUPS:  # free text never makes groups, and would be slow to compare
+            unified, notes = unify_names([labels[index] for index in of_clip.tolist()], column)
+            labels, of_clip = encode(unified)
+    elif column in bands or is_quantity(column, cells, numbers):
+        labels = band_names(cells, numbers, of_clip, bands.get(column, ()))
+        if column not in bands:
+            notes = [
+                f"'{column}' is taken for a quantity, and cut at its quartiles. --bands {column}=... moves the cuts."
+            ]
+    else:
+        labels = [cell.strip() for cell in cells]
+        if len(cells) > MAX_UNBANDED and column != FOLD:
+            notes = [f"Each value of '{column}' is a group. If it is a quantity, --bands {column} cuts it into four."]
+    names = sorted(set(labels), key=lambda label: (not label, as_number(label.split(" to ")[0]) or 0, label.casefold()))
     index = {label: position for position, label in enumerate(names)}
-    return Grouping(names, np.array([index[label] for label in labels])[of_clip])
-
-
-def _banded(values: np.ndarray, edges: Sequence[float] | None) -> Grouping:
-    """Bands from each edge up to the next: by default four of about as many clips. Each is named by its range."""
-    if edges is None:
-        edges = np.nanquantile(values, np.arange(1, BANDS) / BANDS, method="higher").tolist()
-    names: list[str] = []
-    of_clip = np.full(len(values), -1)
-    for low, high in pairwise([-math.inf, *sorted(set(edges)), math.inf]):
-        if (inside := (low <= values) & (values < high)).any():
-            of_clip[inside] = len(names)
-            names.append(" to ".join(dict.fromkeys(f"{end:g}" for end in (values[inside].min(), values[inside].max()))))
-    return Grouping([*names, UNKNOWN] if (of_clip < 0).any() else names, np.where(of_clip < 0, len(names), of_clip))
-
-
-def as_number(cell: str) -> float | None:
-    try:
-        return number if math.isfinite(number := float(cell.replace(",", "."))) else None
-    except ValueError:
-        return None
-
-
-def _is_blank(cell: str) -> bool:
-    return cell.strip().lower() in ("", "na", "n/a", "nan", "none", "null", "unknown", "?", "-")
+    return Grouping([name or UNKNOWN for name in names], np.array([index[label] for label in labels])[of_clip], notes)
 
 
 def score_groups(groups: Grouping, counts: Mapping[str, Counts], bootstrap: Bootstrap) -> dict[str, Any]:
@@ -95,8 +125,10 @@ def score_groups(groups: Grouping, counts: Mapping[str, Counts], bootstrap: Boot
     levels, judged = [], {}
     for index, name in enumerate(groups.names):
         rows = np.flatnonzero(groups.of_clip == index)
+        if not lengths[rows].any():
+            continue
         rates = dict(zip(counts, bootstrap.rates(errors, lengths, rows), strict=True))
-        too_small = rates[baseline].units < MIN_UNITS
+        too_small = rates[baseline].too_small
         levels.append({
             "name": name,
             "clips": len(rows),

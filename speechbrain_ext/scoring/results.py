@@ -5,28 +5,43 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from data_prep.errors import InputError
+from data_prep.names import unify_names
 from data_prep.tags import Parsed
 from speechbrain_ext.scoring.accents import score_accents
-from speechbrain_ext.scoring.bootstrap import MAX_DRAWS, METHODS, MIN_UNITS, SIGNIFICANCE, Bootstrap, Estimate, encode
+from speechbrain_ext.scoring.blank import blank_rows, score_blank
+from speechbrain_ext.scoring.bootstrap import (
+    MAX_DRAWS,
+    METHODS,
+    MIN_DRAWS_TO_COMPARE,
+    Bootstrap,
+    Estimate,
+    encode,
+    sample_caveats,
+)
 from speechbrain_ext.scoring.comparisons import compare, judge
 from speechbrain_ext.scoring.counts import TOKENIZERS, Counts, count_errors, has_unspaced_script
 from speechbrain_ext.scoring.features import Feature, score_feature
-from speechbrain_ext.scoring.groups import MAX_GROUPS, MAX_UNBANDED, find_column, grouping, score_groups
+from speechbrain_ext.scoring.groups import score_columns
 from speechbrain_ext.scoring.loops import looping_rows
+from speechbrain_ext.scoring.prediction_tables import read_predictions
 from speechbrain_ext.scoring.predictions import Predictions
 from speechbrain_ext.scoring.seen_sentences import seen_rows
 from speechbrain_ext.scoring.switching import Labelled, score_switching
 from speechbrain_ext.scoring.tagging import Tagging, relabelled, strip_tags
 from speechbrain_ext.scoring.word_list import WordLists, label_words
-from speechbrain_ext.text.english import omits_apostrophes
-from speechbrain_ext.text.equivalents import Equivalents, unify
-from speechbrain_ext.text.normalizers import normalize_all, normalizer_named, normalizers_for
+from speechbrain_ext.text.conventions import Conventions
+from speechbrain_ext.text.equivalents import Equivalents
+from speechbrain_ext.text.normalizers import Normalizer, NormalizerLike, normalizers_for, strict
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 FORMAT_VERSION = 1
 CONFUSIONS = 20
@@ -34,18 +49,21 @@ LISTED_LOOPS = 100
 Results = dict[str, Any]
 Part = tuple[Results, Any]
 """Where scores go, and the rows that they are of."""
+Normalized = tuple[list[str], dict[str, list[str]]]
+"""The references, and each system's hypotheses."""
 
 
 @dataclass(frozen=True)
 class ScoringOptions:
-    normalizers: Sequence[str] = ("strict",)
-    """Groups, confusions, loops and languages use the first."""
+    normalizers: Sequence[NormalizerLike] = ("strict",)
+    """Names, or callables such as jiwer's transforms. Groups, confusions, loops and languages use the first."""
     equivalents: Equivalents = ()
     groups: Sequence[str] | None = None
     """By default, every group column."""
     crossed: Sequence[Sequence[str]] = ()
     """Further groupings, such as `("gender", "age")`."""
     bands: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """Where to cut numeric columns. No edges are the quartiles."""
     features: Sequence[Feature] = ()
     draws: int = 10_000
     seed: int = 0
@@ -54,16 +72,25 @@ class ScoringOptions:
     """For the baseline that labels languages from a list: one list, or one for each value of the column `fold`."""
     headline: tuple[str, str] | None = None
     """The baseline and the system that the first sentence and the findings are about."""
+    count_blank: bool = False
+    """Whether blank references are silence, on which any word is an error. Otherwise those clips are set apart."""
+    letters: str | None = None
+    """The marks that count as letters, or words that show them. By default they are found from the references."""
+    language: str | None = None
+    spoken_brackets: str | Sequence[str] = ()
+    """The kinds of bracket that hold spoken words, and not remarks."""
 
     def __post_init__(self) -> None:
-        if not self.normalizers or isinstance(self.normalizers, str):
+        if not self.normalizers or isinstance(self.normalizers, str) or callable(self.normalizers):
             raise InputError("Give a list of one or more normalisers.")
-        for name in self.normalizers:
-            normalizer_named(name)
+        self.conventions(()).normalizers(self.normalizers)
         if self.interval not in METHODS:
             raise InputError(f"'{self.interval}' is not a kind of interval. Choose {' or '.join(METHODS)}.")
         if not 1 <= self.draws <= MAX_DRAWS or self.seed < 0:
             raise InputError(f"The bootstrap takes 1 to {MAX_DRAWS:,} draws, and a seed of 0 or more.")
+
+    def conventions(self, references: Sequence[str]) -> Conventions:
+        return Conventions.of(references, self.letters, self.language, self.spoken_brackets, self.equivalents)
 
 
 DEFAULTS = ScoringOptions()
@@ -71,7 +98,7 @@ DEFAULTS = ScoringOptions()
 
 @dataclass(frozen=True)
 class Scored:
-    """The results, and each clip's text and errors under the first normaliser."""
+    """The results, and each clip's text and errors under the first normaliser. Clips set apart are not here."""
 
     results: Results
     predictions: Predictions
@@ -82,22 +109,23 @@ class Scored:
     """Where the references are tagged: the words as they were written, with their languages."""
     labelled: Labelled | None = None
 
+    @cached_property
+    def tables(self) -> dict[str, DataFrame]:
+        """The figures as pandas DataFrames, by name."""
+        from speechbrain_ext.scoring.frames import result_frames  # pandas is slow to import
 
-def normalized(
-    predictions: Predictions, normalizer: str, equivalents: Equivalents = ()
-) -> tuple[list[str], dict[str, list[str]]]:
+        return result_frames(self.results, self.predictions, self.counts)
+
+
+def normalized(predictions: Predictions, normalizer: Normalizer) -> Normalized:
     """The references and each system's hypotheses, as they are compared."""
-    # Where references never write an apostrophe, "we're" must equal their "were", and not "we are".
-    bare = normalizer == "lenient" and omits_apostrophes(predictions.references)
-
-    def prepare(texts: Sequence[str]) -> list[str]:
-        texts = [text.replace("'", "").replace("\u2019", "") for text in texts] if bare else texts
-        return unify(normalize_all(normalizer, texts), equivalents, normalizer)
-
-    return prepare(predictions.references), {system: prepare(texts) for system, texts in predictions.hypotheses.items()}
+    said, systems = predictions.references, predictions.hypotheses
+    return normalizer.column(said), {system: normalizer.column(texts, said) for system, texts in systems.items()}
 
 
-def score(predictions: Predictions, options: ScoringOptions = DEFAULTS) -> Scored:
+def score(predictions: Predictions | DataFrame, options: ScoringOptions = DEFAULTS) -> Scored:
+    """A DataFrame has the columns of a predictions table. `read_predictions` takes one with other names."""
+    predictions = predictions if isinstance(predictions, Predictions) else read_predictions(predictions)
     return _score(predictions, options, np.arange(len(predictions.references)))
 
 
@@ -106,35 +134,55 @@ def _score(predictions: Predictions, options: ScoringOptions, clip_of: np.ndarra
     predictions, tagging = strip_tags(predictions)
     if options.word_list and not tagging:
         raise InputError("A word list needs references with language tags: inline, or in a column 'language_tags'.")
-    bootstrap = Bootstrap(predictions.speakers, clip_of, options.draws, options.seed, options.interval)
-    normalizers = list(dict.fromkeys(options.normalizers))
+    conventions = options.conventions(predictions.references)
+    first, *others = normalizers = list(conventions.normalizers(options.normalizers).values())
     results: Results = {
         "format_version": FORMAT_VERSION,
         "scores": {system: {} for system in predictions.hypotheses},
         "comparisons": [],
         "headline": headline,
-        "clips": int(clip_of.max()) + 1,
-        "speakers": bootstrap.speakers,
-        "normalizers": normalizers,
+        "normalizers": [normalizer.name for normalizer in normalizers],
+        **conventions.options,
         "measure": "mer" if has_unspaced_script(predictions.references) else "wer",
-        "bootstrap": {
-            "resampled": bootstrap.unit,
-            "draws": options.draws,
-            "seed": options.seed,
-            "method": options.interval,
-        },
-        "notes": [*predictions.notes, *_notes(bootstrap)],
+        "columns": list(predictions.sources),
+        "notes": [*predictions.notes, *conventions.notes(normalizers, predictions.hypotheses.values())],
     }
+    texts = normalized(predictions, first)
+    if (blank := blank_rows(predictions.references, texts[0])).any():
+        found = score_blank(blank, texts[1], results["measure"])
+        results["blank_references"] = {**found, "counted": options.count_blank}
+        if not options.count_blank:
+            rows = np.flatnonzero(~blank).tolist()
+            predictions, tagging = predictions.only(rows), tagging and tagging.only(rows)
+            texts = [texts[0][row] for row in rows], {s: [own[row] for row in rows] for s, own in texts[1].items()}
+            clip_of = np.unique(clip_of[rows], return_inverse=True)[1]
+    bootstrap = _bootstrap(results, predictions, options, clip_of)
     parts: list[Part] = [(results, slice(None)), *_unseen_part(results, predictions, bootstrap)]
-    scored = _score_normalizer(parts, predictions, normalizers[0], options, bootstrap)
-    for normalizer in normalizers[1:]:
-        _score_normalizer(parts, predictions, normalizer, options, bootstrap)
+    scored = _score_normalizer(parts, predictions, texts, first.name, options, bootstrap)
+    for other in others:
+        _score_normalizer(parts, predictions, normalized(predictions, other), other.name, options, bootstrap)
     if options.features:
-        references, hypotheses = normalized(predictions, "strict")
+        references, hypotheses = normalized(predictions, replace(strict, markup=conventions.markup))
         results["features"] = {f.name: score_feature(f, references, hypotheses, bootstrap) for f in options.features}
     if accents := score_accents(predictions, bootstrap):
         results["accents"] = accents
-    return _with_languages(scored, tagging, options, bootstrap) if tagging else scored
+    return _with_languages(scored, tagging, first, options, bootstrap) if tagging else scored
+
+
+def _bootstrap(results: Results, predictions: Predictions, options: ScoringOptions, clip_of: np.ndarray) -> Bootstrap:
+    """Also notes in `results` what it resamples."""
+    speakers, notes = unify_names(predictions.public_speakers, "speaker")
+    draws = max(options.draws, MIN_DRAWS_TO_COMPARE) if len(predictions.hypotheses) > 1 else options.draws
+    bootstrap = Bootstrap(speakers, clip_of, draws, options.seed, options.interval)
+    results["clips"], results["speakers"] = int(clip_of.max()) + 1, bootstrap.speakers
+    results["bootstrap"] = {
+        "resampled": bootstrap.unit,
+        "draws": draws,
+        "seed": options.seed,
+        "method": options.interval,
+    }
+    results["notes"] += [*notes, *sample_caveats(bootstrap.speakers)]
+    return bootstrap
 
 
 def _with_headline(predictions: Predictions, headline: Sequence[str] | None) -> tuple[Predictions, list[str] | None]:
@@ -162,11 +210,13 @@ def _unseen_part(results: Results, predictions: Predictions, bootstrap: Bootstra
     return [(without, ~seen)]
 
 
-def _with_languages(scored: Scored, tagging: Tagging, options: ScoringOptions, bootstrap: Bootstrap) -> Scored:
+def _with_languages(
+    scored: Scored, tagging: Tagging, normalizer: Normalizer, options: ScoringOptions, bootstrap: Bootstrap
+) -> Scored:
     results = scored.results
 
     def as_scored(rows: list[Parsed], texts: list[str]) -> list[Parsed]:
-        return relabelled(rows, texts, results["normalizers"][0], results["measure"])
+        return relabelled(rows, texts, normalizer, results["measure"])
 
     listed = None
     if options.word_list:
@@ -194,15 +244,14 @@ def _word_list_source(scored: Scored, tagging: Tagging) -> str:
 
 def score_standard_english(predictions: Predictions, options: ScoringOptions) -> Results:
     """For `results["regression"]`: by English rules, whatever the language of the main corpus."""
-    english = [name for name in options.normalizers if name.endswith(("strict", "lenient"))] or normalizers_for("en")
+    names = [name for name in options.normalizers if isinstance(name, str) and name.endswith(("strict", "lenient"))]
     folds = [column for column in predictions.columns if column == "fold"]
     # Each fold's model decodes the same clips, as ID/fold1 and so on. Those rows are one clip, resampled together.
-    _, clip_of = encode([re.sub(r"/fold\d+$", "", predictions.id(row)) for row in range(len(predictions.references))])
-    options = replace(
-        options, normalizers=english, equivalents=(), groups=folds, crossed=(), bands={}, features=(), word_list=None
-    )
-    results = _score(predictions, options, clip_of).results
-    if results["clips"] < len(clip_of):
+    _, clip_of = encode([re.sub(r"/fold\d+$", "", id) for id in predictions.ids or predictions.public_ids])
+    shared = {name: getattr(options, name) for name in ("draws", "seed", "interval", "headline", "count_blank")}
+    english = ScoringOptions(names or normalizers_for("en"), groups=folds, letters="none", language="en", **shared)
+    results = _score(predictions, english, clip_of).results
+    if clip_of.max() + 1 < len(clip_of):
         results["notes"].append("Each fold's model decodes the same clips, and their errors are pooled.")
     return results
 
@@ -212,11 +261,18 @@ def as_json(results: Results) -> str:
 
 
 def _score_normalizer(
-    parts: list[Part], predictions: Predictions, normalizer: str, options: ScoringOptions, bootstrap: Bootstrap
+    parts: list[Part],
+    predictions: Predictions,
+    prepared: Normalized,
+    normalizer: str,
+    options: ScoringOptions,
+    bootstrap: Bootstrap,
 ) -> Scored:
     """The first part is the whole."""
     results = parts[0][0]
-    references, hypotheses = normalized(predictions, normalizer, options.equivalents)
+    references, hypotheses = prepared
+    if not any(references):
+        raise InputError(f"The normaliser '{normalizer}' leaves no word of the references. Choose another.")
     leading, measure = normalizer == results["normalizers"][0], results["measure"]
     confusions: dict[str, Counter[tuple[str, str]]] = {system: Counter() for system in hypotheses if leading}
     mixed = measure == "mer" or any(map(has_unspaced_script, hypotheses.values()))
@@ -231,7 +287,9 @@ def _score_normalizer(
     for part in parts:
         _add_scores(part, normalizer, counts, bootstrap)
     if leading:
-        results["groups"] = _groups(predictions, options, counts[measure], bootstrap, results["notes"])
+        chosen = options.groups, options.crossed, options.bands
+        results["groups"], notes = score_columns(predictions, *chosen, counts[measure], bootstrap)
+        results["notes"] += notes
         results["confusions"] = {system: _most_frequent(found) for system, found in confusions.items()}
         results["loops"] = {}
         for system, texts in hypotheses.items():
@@ -277,47 +335,3 @@ def _most_frequent(confusions: Counter[tuple[str, str]]) -> list[dict[str, Any]]
         {"reference": said, "hypothesis": written, "count": count}
         for (said, written), count in confusions.most_common(CONFUSIONS)
     ]
-
-
-def _groups(
-    predictions: Predictions,
-    options: ScoringOptions,
-    counts: Mapping[str, Counts],
-    bootstrap: Bootstrap,
-    notes: list[str],
-) -> dict[str, Any]:
-    bands = {find_column(predictions, name): edges for name, edges in options.bands.items()}
-    columns = predictions.group_columns if options.groups is None else options.groups
-    scored = {}
-    for parts in dict.fromkeys([*((column,) for column in [*columns, *bands]), *map(tuple, options.crossed)]):
-        name, groups = " x ".join(parts), grouping(predictions, parts, bands)
-        if len(groups.names) > MAX_GROUPS:
-            notes.append(f"'{name}' has {len(groups.names):,} values, more than the {MAX_GROUPS} that make groups.")
-        elif len(groups.names) > 1:
-            scored[name] = score_groups(groups, counts, bootstrap)
-    # Nobody asked for these by name, and a value for each speaker is more likely a name than a group.
-    for name in columns if options.groups is None else ():
-        levels = scored.get(name, {"levels": []})["levels"]
-        if len(levels) > MAX_UNBANDED and all(level["too_small"] for level in levels):
-            notes.append(
-                f"'{name}' is not shown: each of its {len(scored.pop(name)['levels'])} groups is too small to judge."
-            )
-    # Folds are a check on the method and not a claim about people, so they are a family apart.
-    for family in ({"fold"}, scored.keys() - {"fold"}):
-        levels = [level for column in scored if column in family for level in scored[column]["levels"]]
-        compared = [entry for level in levels if not level["too_small"] for entry in level["comparisons"].values()]
-        judge(compared)
-        if 2 * len(compared) / (options.draws + 1) >= SIGNIFICANCE:
-            notes.append(
-                f"{options.draws:,} draws are too few for any of {len(compared)} groups to show a clear change."
-            )
-    return scored
-
-
-def _notes(bootstrap: Bootstrap) -> list[str]:
-    if bootstrap.unit == "clips":
-        cause = "There is one speaker" if bootstrap.speakers else "There are no speaker ids"
-        return [f"{cause}, so the intervals resample clips and say nothing about other speakers."]
-    if bootstrap.units < MIN_UNITS:
-        return [f"{bootstrap.units} speakers are too few to judge a difference; it takes {MIN_UNITS}."]
-    return []

@@ -7,12 +7,14 @@ import numpy as np
 from data_prep.errors import refuse
 from data_prep.tables import column_key
 from speechbrain_ext.scoring.predictions import Predictions
-from speechbrain_ext.text.normalizers import normalize_all
+from speechbrain_ext.text.normalizers import NormalizerLike, normalize_all
 
 IN_TRAINING = "info_sentence_in_training"
 
 
-def sentences_in_training(training: Sequence[str], tested: Sequence[str], normalizer: str = "strict") -> list[str]:
+def sentences_in_training(
+    training: Sequence[str], tested: Sequence[str], normalizer: NormalizerLike = "strict"
+) -> list[str]:
     """The column `IN_TRAINING` for one fold's test transcripts."""
     known = set(normalize_all(normalizer, training)) - {""}
     return ["yes" if text in known else "no" for text in normalize_all(normalizer, tested)]

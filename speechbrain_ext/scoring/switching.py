@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from data_prep.tags import Parsed
-from speechbrain_ext.scoring.bootstrap import MIN_UNITS, Bootstrap, Estimate
+from speechbrain_ext.scoring.bootstrap import Bootstrap, Estimate
 from speechbrain_ext.scoring.comparisons import RISE, compare, judge
 from speechbrain_ext.scoring.counts import align
 from speechbrain_ext.scoring.tagging import hosted
@@ -106,7 +106,7 @@ def _error_rates(
             levels.append({
                 "name": name,
                 "words": int(said[name].sum()),
-                "too_small": rates[baseline].units < MIN_UNITS,
+                "too_small": rates[baseline].too_small,
                 "scores": {s: {"rate": rate.value, "ci": rate.interval(least=0)} for s, rate in rates.items()},
                 "comparisons": {system: compare(rates[baseline], rates[system]) for system in others},
             })  # fmt: skip

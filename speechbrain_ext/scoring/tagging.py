@@ -8,7 +8,7 @@ from data_prep.errors import refuse
 from data_prep.tags import Parsed, are_tagged, languages_in, open_tag, parse, untagged
 from speechbrain_ext.scoring.counts import TOKENIZERS, align
 from speechbrain_ext.scoring.predictions import Predictions
-from speechbrain_ext.text.normalizers import normalize_all
+from speechbrain_ext.text.normalizers import NormalizerLike, normalize_all
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,10 @@ class Tagging:
     references: list[Parsed]
     systems: dict[str, list[Parsed]]
     """Only those that write tags."""
+
+    def only(self, rows: Sequence[int]) -> Tagging:
+        systems = {system: [parsed[row] for row in rows] for system, parsed in self.systems.items()}
+        return Tagging([self.references[row] for row in rows], systems)
 
 
 def tags_column(columns: Mapping[str, Sequence[str]]) -> Sequence[str] | None:
@@ -61,7 +65,9 @@ def _plain(rows: list[Parsed]) -> list[str]:
     return [" ".join(row.words) for row in rows]
 
 
-def relabelled(rows: Sequence[Parsed], normalized: Sequence[str], normalizer: str, measure: str) -> list[Parsed]:
+def relabelled(
+    rows: Sequence[Parsed], normalized: Sequence[str], normalizer: NormalizerLike, measure: str
+) -> list[Parsed]:
     """The units that errors are counted in, each with the language of the word that it came from."""
     tokenize, words = TOKENIZERS[measure], list({word for row in rows for word in row.words})
     pieces_of = dict(zip(words, map(tokenize, normalize_all(normalizer, words)), strict=True))

@@ -10,7 +10,8 @@ from data_prep.files import read_text
 from data_prep.splits import split_name
 from data_prep.tables import read_table
 from data_prep.tags import Parsed, languages_in, parse
-from speechbrain_ext.scoring.predictions import REFERENCE_COLUMNS, Predictions
+from speechbrain_ext.scoring.prediction_tables import REFERENCE
+from speechbrain_ext.scoring.predictions import Predictions
 from speechbrain_ext.scoring.tagging import parse_references, tags_column
 from speechbrain_ext.text.normalizers import normalize_all
 
@@ -42,8 +43,8 @@ def read_word_list(path: Path | str) -> WordList:
         lines = read_text(path).split("\n")
         places = [f"{path}, line {number}" for number in range(1, len(lines) + 1)]
         return _counted(parse_references(lines, None, places), str(path))
-    table = read_table(path, ["word", *REFERENCE_COLUMNS])
-    texts = table.columns[table.require(["word", *REFERENCE_COLUMNS], "the words or the transcripts")]
+    table = read_table(path, ["word", *REFERENCE.names])
+    texts = table.columns[table.require(["word", *REFERENCE.names], "the words or the transcripts")]
     cells = tags_column(table.columns)
     if table.find(["word"]):
         cells = table.columns[table.require(["language", "lang"], "the languages")]
