@@ -74,6 +74,13 @@ def test_chosen_groups_and_terms_are_given_and_outlast_a_second_passing_on(run, 
         preview(run, tmp_path / "more", "--group", "age")
 
 
+def test_a_test_whose_speakers_may_be_trained_on_is_called_so(results, tmp_path):
+    for speakers, split_by, wanted in ((9, "auto", False), (9, "own", True), (2, "auto", True)):
+        results["run"] |= {"speakers": speakers, "settings": {"corpus": "coraal", "split_by": split_by}}
+        write_run_card(tmp_path, "base", results)
+        assert bool(found_in(tmp_path, "Others may gain less")) == wanted and found_in(tmp_path, "CC BY-NC-SA")
+
+
 def test_an_export_has_the_same_card(run, tmp_path):
     main(["export", str(run), "--output", str(tmp_path / "hf"), "--group", "town"])
     exported = (tmp_path / "hf" / "README.md").read_text(encoding="utf-8")

@@ -6,6 +6,7 @@ from typing import Any
 
 from data_prep.errors import InputError
 from data_prep.files import read_json
+from data_prep.own_split import AS_GIVEN
 from data_prep.splits import MIN_SPEAKERS
 from data_prep.tables import column_key
 from speechbrain_ext.inference.model_folder import FACTS, SavedModel
@@ -25,6 +26,7 @@ FIGURES = (
     "letters", "spoken_brackets", "blank_references", "sentences_in_training", "code_switching",
 )  # fmt: skip
 SHARED_VOICES = "The corpus names too few speakers to keep the tested voices out of training. Others may gain less."
+OWN_SPLIT = "The test is the corpus's own split, whose speakers may be trained on too. Others may gain less."
 
 
 @dataclass(frozen=True)
@@ -59,11 +61,12 @@ def run_facts(results: Results, columns: Sequence[str] = ()) -> CardFacts:
     if "accents" in results and ACCENT in chosen:
         picked["accents"] = results["accents"]
     *folds, last = [run for run in results["training"] if run["system"] == results["training"][-1]["system"]]
-    corpus = last_part(str(results["run"]["settings"]["corpus"]))
+    settings = results["run"]["settings"]
+    corpus = last_part(str(settings["corpus"]))
     speakers = results["run"].get("speakers", MIN_SPEAKERS if results["speakers"] else 0)
     return CardFacts(
         data=corpus if corpus.lower() in PUBLIC_CORPORA else None,
-        limits=[SHARED_VOICES] * (speakers < MIN_SPEAKERS),
+        limits=[SHARED_VOICES] * (speakers < MIN_SPEAKERS) + [OWN_SPLIT] * (settings.get("split_by") == AS_GIVEN),
         training={"step": last["chosen_step"], "folds": len(folds)},
         results=picked,
         unnamed_groups=_unnamed_groups(results, chosen),

@@ -14,6 +14,7 @@ from speechbrain_ext.reporting.wording import (
     claim,
     comparison_of,
     excludes_zero,
+    further_title,
     interval_in_words,
     leading_pair,
     listed,
@@ -171,7 +172,7 @@ def _seen_sentences(results: Results, pair: dict[str, Any] | None) -> list[str]:
 def _other_tests(results: Results) -> list[str]:
     """About the same two systems as the first sentence, where they were tested there too."""
     pair = leading_pair(results)
-    tests = {f"In the further test {name}": test for name, test in results.get("tests", {}).items()}
+    tests = {further_title(name): test for name, test in results.get("tests", {}).items()}
     if standard := results.get("regression"):
         tests = {"On standard English": standard, **tests}
     systems = {pair["baseline"], pair["system"]} if pair else set()

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any
 
-from speechbrain_ext.reporting.wording import MEASURE_NAMES, figure, named_pair, probability, sample
+from speechbrain_ext.reporting.wording import MEASURE_NAMES, figure, further_title, named_pair, probability, sample
 from speechbrain_ext.scoring.accents import PREDICTED
 from speechbrain_ext.scoring.comparisons import TOO_SMALL
 from speechbrain_ext.scoring.groups import FOLD, UNKNOWN
@@ -217,7 +217,7 @@ def accent_tables(results: Results) -> list[Grid]:
 
 def further_tables(results: Results) -> list[Grid]:
     tests = results.get("tests", {}).items()
-    return [replace(rates_table(test, f"Further test, {name}"), notes=tuple(test["notes"])) for name, test in tests]
+    return [replace(rates_table(test, further_title(name)), notes=tuple(test["notes"])) for name, test in tests]
 
 
 def regression_tables(results: Results) -> list[Grid]:

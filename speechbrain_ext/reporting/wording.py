@@ -5,6 +5,7 @@ from typing import Any
 
 from data_prep.columns import describe_columns
 from data_prep.counting import counted
+from data_prep.own_split import SEEN_SPEAKERS
 from speechbrain_ext.scoring.comparisons import TOO_SMALL, UNCLEAR
 from speechbrain_ext.scoring.predictions import AFTER, BEFORE
 from speechbrain_ext.scoring.results import Results
@@ -80,6 +81,11 @@ def method(results: Results) -> str:
         f"({bootstrap['draws']:,} draws, {bootstrap['method']}). "
         "Verdicts are two-sided, with Holm's correction for many comparisons."
     )
+
+
+def further_title(name: str) -> str:
+    is_own = name == SEEN_SPEAKERS
+    return "The corpus's own test clips, by speakers who were trained on" if is_own else f"Further test, {name}"
 
 
 def columns_used(results: Results) -> str:

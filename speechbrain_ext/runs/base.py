@@ -64,7 +64,7 @@ class Run:
         for note in conventions.letter_notes():
             say(note)
         self.trackers = Trackers()
-        self.notes: list[str] = []
+        self.notes: list[str] = list(self.data.caveats)
         self.training: list[dict[str, Any]] = []
 
     def check_settings(self) -> None:

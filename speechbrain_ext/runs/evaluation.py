@@ -53,13 +53,13 @@ class Evaluation(Run):
     def _facts(self, folder: Path) -> dict[str, Any]:
         if not (folder / FACTS).is_file():
             raise InputError(f"{folder} holds no finished model. Pass a finished run's model/ folder as --evaluate.")
-        check_model(folder)
         facts = read_json(folder / FACTS)
         if facts.get("family") != self.brain_class.family:
             raise InputError(
                 f"{folder} holds a model of the family '{facts.get('family')}', and this recipe's is "
                 f"'{self.brain_class.family}'. Evaluate it with the recipe that trained it."
             )
+        check_model(folder)
         return facts
 
     def _opened(self, name: str) -> RecipeBrain:
