@@ -43,7 +43,7 @@ def run(request, results, tmp_path):
 
 
 def found_in(folder, *names):
-    files = [folder / name for name in ("README.md", "card.json", "manyvoices.json")]
+    files = [folder / "README.md", folder / "card.json", *folder.glob("manyvoices.json")]
     return [name for name in names if any(name in file.read_text(encoding="utf-8") for file in files)]
 
 
