@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, lru_cache
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,6 +14,7 @@ from av.stream import Discard, Disposition
 
 from data_prep.container_ends import FileView, end_before_zeros, id3_bytes, is_chained_ogg, stated_end
 from data_prep.reading import stamp
+from data_prep.sample_blocks import joined_blocks
 
 # FFmpeg's names for containers whose header gives their exact length. The others are decoded to be measured.
 OF_STATED_LENGTH = ("wav", "w64", "aiff", "au", "nistsphere", "flac", "wv", "ape", "tta", "ogg", "mov", "mp3")
@@ -32,7 +33,6 @@ OPTIONS = {
 }
 OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
 LOWEST_RATE = 4000
-BLOCK_SAMPLES = 2**18
 # A codec needs some frames to settle after a seek.
 RUN_UP_SECONDS = 0.5
 # Timestamps are rounded, and wander. As in FFmpeg's own tools, less than this is neither a gap nor an overlap.
@@ -40,6 +40,7 @@ JITTER_SECONDS = 0.1
 # A longer step back, or forward in a stream whose clock restarts, is a new clock.
 LONGEST_OVERLAP_SECONDS, LONGEST_BROADCAST_GAP_SECONDS = 0.5, 10
 MP3_PADDING_SECONDS = 0.4
+OGG_PAGE_PACKETS, LONGEST_PACKET_SECONDS = 255, 0.6
 SPARE_BYTES = 8  # some writers count a chunk's header in its size
 # A capture may start within a packet, and joined MP3s have a tag between them. More than that is damage.
 MOST_BAD_PACKETS = 8
@@ -83,14 +84,15 @@ class Track:
         self.is_lossless = bool(codec.codec.lossless and not codec.codec.lossy)
         self.decoded_rate: int = codec.rate
         self._form = codec.format.name, codec.layout.name, codec.rate
-        self._pre_skip = 0
+        self._unplayed = 0
+        """Samples that the stated duration counts, before the first one."""
         self.rate: int = codec.rate
         """The one in which positions are counted."""
         if self.format == "ogg" and codec.name == "opus":
             # Opus is always decoded at 48 kHz. Manifests count in its header's rate, as libsndfile and lhotse do.
             recorded = int.from_bytes(codec.extradata[12:16], "little")
             self.rate = next((rate for rate in OPUS_RATES if rate >= recorded), codec.rate)
-            self._pre_skip = int.from_bytes(codec.extradata[10:12], "little")
+            self._unplayed = int.from_bytes(codec.extradata[10:12], "little") + max(0, stream.start_time or 0)
         if "pcm" not in codec.name and self.format not in ("wav", "mov"):  # where zeros cannot be silence
             self._file.size = end_before_zeros(self._file)
         self._tick = float(stream.time_base)
@@ -131,20 +133,28 @@ class Track:
     @cached_property
     def _stated_length(self) -> int | None:
         stream, container = self._stream, self._stream.container
-        if self.format not in OF_STATED_LENGTH or container.duration_estimation_method == "bitrate":
+        if self._is_pieced_ogg or not stream.duration:
             return None
-        if not stream.duration or self._is_chained:
+        if self.format not in OF_STATED_LENGTH or container.duration_estimation_method == "bitrate":
             return None
         seconds = stream.duration * self._tick
         if self.format == "mp3":  # where several were joined, the header is the first one's alone
             held = 8 * (self._file.size - id3_bytes(self._file)) / (stream.cctx.bit_rate or 1)
             if held > seconds + MP3_PADDING_SECONDS:
                 return None
-        return self._samples(self._lead_in + seconds) - self._pre_skip
+        return self._samples(self._lead_in + seconds) - self._unplayed
 
     @cached_property
-    def _is_chained(self) -> bool:
-        return self.format == "ogg" and is_chained_ogg(self._file)
+    def _is_pieced_ogg(self) -> bool:
+        """Joined from several, or cut from a broadcast so that FFmpeg's times leap after the first page."""
+        if self.format != "ogg":
+            return False
+        if is_chained_ogg(self._file):
+            return True
+        if self._stream.cctx.name == "opus":
+            return False
+        self._is_at_start = False
+        return any(step > LONGEST_PACKET_SECONDS for step in islice(self.steps(), OGG_PAGE_PACKETS))
 
     def _samples(self, seconds: float) -> int:
         return round(seconds * self.decoded_rate)
@@ -155,7 +165,7 @@ class Track:
         start, end = start * scale, None if stop is None else stop * scale
         if self.is_lossless and (stated := self._stated_length):
             end = stated if end is None else min(end, stated)
-        for position, block in _joined(self._frames(start, end), start):
+        for position, block in joined_blocks(self._frames(start, end), start):
             if end is not None and position >= end:
                 return
             if block.size:
@@ -171,7 +181,7 @@ class Track:
             if abs(step) > jitter:
                 if self.format == "flac":  # which has no gaps but those that damage leaves
                     raise TrackError(UNREADABLE)
-                if _is_new_clock(step / rate, self.format):
+                if self._is_pieced_ogg or _is_new_clock(step / rate, self.format):
                     origin += step / rate
                 else:
                     position += step
@@ -185,7 +195,7 @@ class Track:
     def _seek(self, start: int, run_up: float) -> tuple[int, Iterator[Any]]:
         """The frames from a position that is not past `start`. A seek can overshoot, and is then made again."""
         while (seconds := start / self.decoded_rate - run_up) > self._lead_in + RUN_UP_SECONDS and self._can_seek():
-            self._is_at_start = False
+            self._start_afresh()
             with suppress(av.FFmpegError):
                 self._stream.container.seek(int((self._origin + seconds) / self._tick), stream=self._stream)
                 if (first := next(frames := self._decoded(), None)) and first.pts is not None:
@@ -193,15 +203,20 @@ class Track:
                     if position <= start - self._samples(min(run_up, RUN_UP_SECONDS) / 2):
                         return position, chain([first], frames)
             run_up = 4 * run_up + RUN_UP_SECONDS
+        self._start_afresh()
+        return self._samples(self._lead_in), self._decoded()
+
+    def _start_afresh(self) -> None:
+        """A container that has been read can give wrong times after a seek."""
         if not self._is_at_start:
             self._open()
         self._is_at_start = False
-        return self._samples(self._lead_in), self._decoded()
 
     def _can_seek(self) -> bool:
         if self.format in OF_RESTARTING_CLOCK:
             return bool(self._path and _keeps_one_clock(self._path, stamp(self._path)))
-        return not self._is_chained
+        # In FLAC within Ogg, FFmpeg's times after a seek can be a page out.
+        return not (self._is_pieced_ogg or (self.format, self._stream.cctx.name) == ("ogg", "flac"))
 
     def _decoded(self) -> Iterator[Any]:
         """All in the form that the track began with, though a file that was joined may change its own."""
@@ -251,37 +266,3 @@ def _is_new_clock(step: float, format: str) -> bool:
 def _keeps_one_clock(path: str, version: object) -> bool:
     with open_track(path) as track:
         return not any(_is_new_clock(step, track.format) for step in track.steps())
-
-
-def _joined(frames: Iterator[tuple[int, Any]], start: int) -> Iterator[tuple[int, np.ndarray]]:
-    """Blocks that follow on one another, with their positions: gaps become silence, and overlaps are dropped."""
-    done = start
-    for position, block in _runs(frames):
-        for silence in range(done, position, BLOCK_SAMPLES):
-            yield silence, np.zeros((len(block), min(BLOCK_SAMPLES, position - silence)), np.float32)
-        yield max(position, done), block[:, max(0, done - position) :]
-        done = max(done, position + block.shape[1])
-
-
-def _runs(frames: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, np.ndarray]]:
-    """Adjacent frames as one array, since they are too small to be worth converting one by one."""
-    queue, first, end = av.AudioFifo(), 0, None
-    for position, frame in frames:
-        if position != end or end - first >= BLOCK_SAMPLES:
-            if run := queue.read():
-                yield first, _as_floats(run)
-            first = position
-        frame.pts, end = None, position + frame.samples
-        queue.write(frame)
-    if run := queue.read():
-        yield first, _as_floats(run)
-
-
-def _as_floats(frame: Any) -> np.ndarray:
-    samples = frame.to_ndarray()
-    if not frame.format.is_planar:
-        samples = samples.reshape(frame.samples, -1).T
-    if samples.dtype.kind == "f":
-        return samples.astype(np.float32, copy=False)
-    floats = np.multiply(samples, 2.0 ** (1 - frame.format.bits), dtype=np.float32)
-    return floats - 1 if samples.dtype.kind == "u" else floats

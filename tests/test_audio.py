@@ -166,6 +166,13 @@ def test_files_that_were_joined_play_one_after_the_other(tmp_path, name, codec):
     assert [pitch(read(path), 5), pitch(read(path, (4 * rate, 6 * rate)), 1)] == [near(695)] * 2
 
 
+@pytest.mark.parametrize("codec", ["libopus", "flac"])
+def test_an_ogg_file_that_was_cut_from_a_broadcast_starts_at_0(tmp_path, codec):
+    path = write_media(tmp_path / "a.ogg", codec, [(900, sweep(16000))])
+    assert measure_audio(path) == (6 * 16000, 16000)
+    assert [pitch(read(path), 5), pitch(read(path, (4 * 16000, 6 * 16000)), 1)] == [near(700)] * 2
+
+
 @pytest.mark.parametrize(("default", "hertz"), [(0, None), (1, near(300))])
 def test_the_default_track_is_read(tmp_path, default, hertz):
     path = write_media(tmp_path / "a.mkv", "flac", [(0, 0 * sweep(16000))], [(0, sweep(16000))], default=default)
