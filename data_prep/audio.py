@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from data_prep.tracks import Track
 
 SAMPLE_RATE = 16000
-AUDIO_SUFFIXES = (".wav", ".flac", ".opus", ".ogg", ".aiff", ".aif", ".mp3", ".m4a", ".mp4", ".aac", ".webm", ".mov")
-AUDIO_SUFFIXES += (".mkv", ".wma")  # type: ignore[assignment]
 FIXES = {"missing audio": "Correct the path", "truncated audio": "Copy it again"}
 
 

@@ -13,7 +13,6 @@ from data_prep.reading import stamp
 # An absolute path, a Windows drive, or SpeechBrain's $data_root and {data_root}.
 ROOTED = re.compile(r"/|[A-Za-z]:/|\$\w+/|\{\w+\}/")
 AUDIO_FOLDERS = ("audio", "clips", "wav", "wavs", "recordings")
-IMPLIED_SUFFIXES = ("", ".wav", ".flac", ".mp3", ".m4a", ".ogg", ".opus")
 
 
 def find_audio(folder: str, written: str) -> Path:

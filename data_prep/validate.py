@@ -100,11 +100,15 @@ def _measure(path: str) -> Recording:
         samples, rate = measure_audio(path)
     except AudioError as error:
         return Recording(fault=(error.reason, error.detail))
-    # The size and a piece from the middle tell nearly all files apart. The rest are then hashed whole.
+    return Recording(samples, rate, content_sample(path))
+
+
+def content_sample(path: Path | str) -> int:
+    """The size and a piece from the middle, which tell nearly all files apart."""
     with open(path, "rb", buffering=0) as file:
         size = file.seek(0, os.SEEK_END)
         file.seek(size // 2)
-        return Recording(samples, rate, size << 32 | zlib.crc32(file.read(4096)))
+        return size << 32 | zlib.crc32(file.read(4096))
 
 
 def in_recording(clip: Clip, recording: Recording) -> Clip:

@@ -3,8 +3,10 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 import webvtt
@@ -17,7 +19,7 @@ from data_prep.readers.aligned import PARSERS
 from data_prep.tables import read_table
 from speechbrain_ext.inference.outputs import FORMATS, write_transcripts
 from speechbrain_ext.inference.phrases import phrases_of
-from speechbrain_ext.inference.transcript import Transcript, Word
+from speechbrain_ext.inference.transcript import Gap, Transcript, Word
 
 TIMED = [format.suffix for format in FORMATS.values() if not format.holds_many]
 AUDIO = Path("talk.wav")
@@ -34,6 +36,9 @@ SWITCHING = Transcript(
     tagged='<yo> Mo fẹ́ </yo> <en> "coffee". R&B now </en>',
     accent="Lagos",
 )
+
+
+WITH_GAPS = replace(SWITCHING, gaps=(Gap(1.2, 1.3, "quiet"), Gap(1.8, 2.9, "not English")), languages=("yo", "en"))
 
 
 def spoken(text, each=0.3, space=" "):
@@ -134,7 +139,8 @@ def test_json_has_words(capsys):
     first, second = json.loads(capsys.readouterr().out)
     assert first["words"][1] == {"word": "fẹ́", "start": 0.3, "end": 0.6, "confidence": 0.8, "language": "yo"}
     assert (first["text"], first["tagged"], first["accent"]) == (SWITCHING.text, SWITCHING.tagged, "Lagos")
-    assert second == {"ID": "b", "audio": "talk.wav", "duration": 1.0, "text": "", "words": []}
+    lists = {"languages": [], "gaps": [], "words": []}
+    assert second == {"ID": "b", "audio": "talk.wav", "duration": 1.0, "text": "", **lists}
 
 
 def test_text_names_recordings_only_where_there_are_several(capsys):
@@ -173,3 +179,45 @@ def test_what_cannot_be_written_is_named(tmp_path, name, transcripts, message):
 def test_it_imports_no_torch():
     code = "import sys, speechbrain_ext.inference.outputs; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_an_elan_link_is_a_plain_path(tmp_path):
+    audio = tmp_path / "Ìtàn àgbà 1.m4a"
+    write_transcripts([("talk", audio, SWITCHING)], path := tmp_path / "talk.eaf")
+    link = ElementTree.parse(path).find(".//MEDIA_DESCRIPTOR").attrib
+    assert (link["MEDIA_URL"], link["RELATIVE_MEDIA_URL"]) == (f"file://{audio}", "./Ìtàn àgbà 1.m4a")
+
+
+@pytest.mark.parametrize("suffix", [".srt", ".vtt"])
+def test_a_gap_is_a_cue_in_brackets_that_overlaps_no_other(tmp_path, suffix):
+    heard = replace(spoken("a b"), words=(Word("a", 0, 0.2, 1), Word("b", 0.5, 0.6, 1)), gaps=(Gap(0.2, 0.5, "quiet"),))
+    write_transcripts([("talk", AUDIO, heard)], path := tmp_path / f"talk{suffix}")
+    cues = [(cue.start[-5:], cue.end[-5:], cue.text) for cue in webvtt.from_buffer(path.open(), suffix[1:])]
+    assert cues == [("0.000", "0.200", "a"), ("0.200", "0.500", "[untranscribed: quiet]"), ("0.500", "0.600", "b")]
+
+
+@pytest.mark.parametrize("suffix", [".TextGrid", ".eaf"])
+def test_gaps_have_a_tier_of_their_own(tmp_path, suffix):
+    tiers = read_back(WITH_GAPS, tmp_path / f"talk{suffix}")
+    assert tiers["untranscribed"] == [(1.2, 1.3, "[untranscribed: quiet]"), (1.8, 2.9, "[untranscribed: not English]")]
+
+
+@pytest.mark.parametrize("suffix", TIMED)
+def test_prepare_takes_no_gap_for_speech(tmp_path, suffix):
+    audio = write_noise(tmp_path / "talk.wav", seconds=4)
+    write_transcripts([("talk", audio, WITH_GAPS)], audio.with_suffix(suffix))
+    clips = read(str(tmp_path), tiers=() if suffix in (".srt", ".vtt") else ("phrases",))
+    assert " ".join(clip.text for clip in clips) == SWITCHING.text
+
+
+def test_gaps_are_in_json_and_csv_and_leave_the_text_plain(tmp_path):
+    for suffix in ("json", "csv", "txt"):
+        write_transcripts([("a", AUDIO, SWITCHING), ("b", AUDIO, WITH_GAPS)], tmp_path / f"out.{suffix}")
+    record = json.loads((tmp_path / "out.json").read_bytes())[1]
+    assert (record["gaps"][1], record["languages"]) == (
+        {"start": 1.8, "end": 2.9, "reason": "not English"},
+        ["yo", "en"],
+    )
+    cell = "0:01.2 to 0:01.3, quiet; 0:01.8 to 0:02.9, not English"
+    assert read_table(tmp_path / "out.csv", ["ID"]).columns["gaps"] == ["", cell]
+    assert (tmp_path / "out.txt").read_text("utf-8") == f"a\t{SWITCHING.text}\nb\t{SWITCHING.text}\n"

@@ -24,7 +24,7 @@ from conftest import ROOT, read
 
 from data_prep.errors import InputError
 from speechbrain_ext.commands import main
-from speechbrain_ext.inference.transcript import Transcript, Word
+from speechbrain_ext.inference.transcript import Gap, Transcript, Word
 from speechbrain_ext.serving import guard
 from speechbrain_ext.serving.app import Server
 from speechbrain_ext.serving.settings import Settings
@@ -43,7 +43,7 @@ class PitchModel:
         self.may_run.set()
 
     def check_language(self, language):
-        if language not in ("en", "yo"):
+        if language not in ("en", "yo", "auto"):
             raise InputError(f"It does not know '{language}'.")
 
     def transcribe(self, recordings, words=False, language=None):
@@ -123,7 +123,7 @@ def test_health_answers_and_requests_are_refused_until_the_model_is_loaded():
         until(lambda: client.get("/health").json()["model_loaded"])
         ready = {"status": "ok", "model_loaded": True, "model_id": "pitch", "device": "cpu", "error": None}
         assert client.get("/health").json() == ready
-        assert client.say().json() == {"transcript": "<b>440</b> hertz", "accent": "Lagos"}
+        assert client.say().json() == {"transcript": "<b>440</b> hertz", "accent": "Lagos", "languages": [], "gaps": []}
 
 
 @pytest.mark.parametrize(("format", "rate"), [("WAV", 44100), ("FLAC", 8000), ("MP3", 22050), ("OGG", 48000)])
@@ -136,6 +136,8 @@ def test_bad_requests_get_422_with_the_cause_and_free_their_place(client):
     answers = {
         "audio cannot be read": client.say(b"not audio" * 99),
         "is empty": client.say(tone(seconds=0)),
+        "is truncated": client.say(tone()[:16000]),
+        "Copy it again": client.say(tone(seconds=9, format="FLAC")[:30000]),
         "limit of 90 seconds": client.say(tone(0, 91, format="FLAC")),
         "does not know 'xx'": client.say(language="xx"),
         "'audio': Field required": client.post("/transcribe", files={"file": tone()}),
@@ -253,6 +255,18 @@ def test_openais_own_client(serve):
         ask(api=api.with_options(api_key="wrong"))
 
 
+def test_gaps_and_the_detected_language_are_in_the_answers(serve, client):
+    def ask(client, format):
+        form = {"response_format": format, "language": "auto"}
+        return client.post("/v1/audio/transcriptions", files={"file": tone()}, data=form)
+
+    other = serve(PitchModel(gaps=(Gap(1, 2, "too quiet"),), languages=("sw", "en")))
+    for answer in (other.say(), ask(other, "json"), ask(other, "verbose_json")):
+        assert answer.json()["gaps"] == [{"start": 1, "end": 2, "reason": "too quiet"}]
+    assert [ask(server, "verbose_json").json()["language"] for server in (other, client)] == ["sw", "und"]
+    assert "[untranscribed: too quiet]" in ask(other, "srt").text
+
+
 def test_the_command_names_what_stops_it(client, monkeypatch, tmp_path):
     def fails(cause, *arguments):
         with pytest.raises(SystemExit, match=cause):
@@ -294,7 +308,8 @@ def test_the_command_serves_a_real_model_to_sixteen_clients_and_stops_cleanly(tm
 def page_server(monkeypatch):
     monkeypatch.setenv("GRADIO_ANALYTICS_ENABLED", "False")
     monkeypatch.setenv("GRADIO_TEMP_DIR", "")  # so that it is put back
-    with running(lambda: PitchModel(accent="Lagos"), page=True, key="k", max_seconds=20, max_upload_mb=1) as client:
+    model = PitchModel(accent="Lagos", gaps=(Gap(1, 2, "too quiet"),))
+    with running(lambda: model, page=True, key="k", max_seconds=20, max_upload_mb=1) as client:
         client.folder = Path(os.environ["GRADIO_TEMP_DIR"])
         client.stored = lambda: [path for path in client.folder.rglob("*") if path.is_file()]
         yield client
@@ -328,6 +343,7 @@ def test_the_page_in_chromium_with_an_upload_and_a_microphone(page_server, tmp_p
         upload(tone(440, 3))
         expect(page.get_by_label("Transcript")).to_have_value("<b>440</b> hertz")
         expect(page.get_by_label("Accent")).to_have_value("Lagos")
+        expect(page.get_by_label("Note")).to_have_value("No words for 0:01.0 to 0:02.0, too quiet.")
         expect(page.locator("#duration")).to_have_text("0:03")
         page.screenshot(path=tmp_path / "page.png")
         page.get_by_label("Record audio").click()

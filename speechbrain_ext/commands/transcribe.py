@@ -1,6 +1,7 @@
 """Transcribe files, folders and manifests.
 
 A recording may be of any length. One that cannot be read is reported, and the rest are done.
+What --output already holds from the same model, options and audio is skipped.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from data_prep.errors import InputError
 from speechbrain_ext.commands.model_options import define_model_options, open_recognizer
 
 FORMAT_NAMES = ("txt", "csv", "json", "srt", "vtt", "textgrid", "eaf")
+NOT_OF_THE_MODEL = ("run", "inputs", "output", "format", "audio_column")
 
 
 def define(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +31,7 @@ def run(options: argparse.Namespace) -> None:
     os.environ.setdefault("TQDM_DELAY", "5")  # the libraries' progress bars show only for what takes a while
     from speechbrain_ext.inference.destination import Destination
     from speechbrain_ext.inference.inputs import find_recordings, read_ahead, transcribe_clips
+    from speechbrain_ext.inference.receipts import model_key
 
     failures: list[str] = []
 
@@ -37,12 +40,16 @@ def run(options: argparse.Namespace) -> None:
         print(problem, file=sys.stderr)
 
     if clips := find_recordings(options.inputs, options.audio_column, report):
-        destination = Destination(options.output, options.format, clips, options.inputs)
-        audio = read_ahead(clips)
-        recognizer = open_recognizer(options)
-        if recognizer.assumes_english:
-            print("Transcribing as English. For another language, pass --language NAME or auto.", file=sys.stderr)
-        destination.write(transcribe_clips(recognizer, clips, audio, destination.needs_words, report))
+        choices = {name: value for name, value in vars(options).items() if name not in NOT_OF_THE_MODEL}
+        destination = Destination(options.output, options.format, clips, options.inputs, lambda: model_key(choices))
+        if pending := destination.pending:
+            audio = read_ahead(pending)
+            recognizer = open_recognizer(options)
+            if recognizer.assumes_english:
+                print("Transcribing as English. For another language, pass --language NAME or auto.", file=sys.stderr)
+            destination.write(transcribe_clips(recognizer, pending, audio, destination.needs_words, report))
+        else:
+            destination.write([])
     if failures:
         raise InputError(
             f"{counted(len(failures), 'recording')} could not be read." + " The rest are done." * bool(clips)

@@ -1,6 +1,7 @@
 """A transcript's words, grouped into phrases that fit a subtitle."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -54,12 +55,13 @@ def one_line(text: str) -> str:
 
 
 def phrases_of(transcript: Transcript) -> list[Phrase]:
-    """Cut at pauses and sentence ends, and then wherever one is too long to read."""
+    """Cut at pauses, gaps and sentence ends, and then wherever one is too long to read."""
     words = [replace(word, text=text) for word in transcript.words if (text := one_line(word.text))]
     words = _lasting(words, transcript.end)
     whole = Phrase(words, list(_spaces(words, one_line(transcript.text))))
-    cuts = [cut for cut in range(len(words) + 1) if cut in (0, len(words)) or _parts(words[cut - 1], words[cut])]
-    return [phrase for start, stop in pairwise(cuts) for phrase in _fitted(whole[start:stop])]
+    cuts = {cut for cut in range(len(words) + 1) if cut in (0, len(words)) or _parts(words[cut - 1], words[cut])}
+    cuts |= {bisect(words, (gap.start + gap.end) / 2, key=lambda word: word.start) for gap in transcript.gaps}
+    return [phrase for start, stop in pairwise(sorted(cuts)) for phrase in _fitted(whole[start:stop])]
 
 
 def _lasting(words: list[Word], duration: float) -> list[Word]:

@@ -4,9 +4,11 @@ import os
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
-from urllib.parse import quote
 from xml.etree import ElementTree
 
+from data_prep.files import printable
+from data_prep.readers.annotations import GAPS_TIER
+from speechbrain_ext.inference.gaps import gap_label
 from speechbrain_ext.inference.phrases import one_line, phrases_of
 from speechbrain_ext.inference.transcript import Transcript, Word
 
@@ -18,15 +20,12 @@ def as_subtitles(transcript: Transcript, format: str) -> str:
     """`format` is srt or vtt. A brief cue stays up for a second, where the next one leaves room."""
     import webvtt
 
-    phrases = phrases_of(transcript)
-    limits = [*(phrase.start for phrase in phrases[1:]), transcript.end]
+    cues = [(phrase.start, phrase.end, phrase.lines()) for phrase in phrases_of(transcript)]
+    cues = sorted(cues + [(start, end, [label]) for start, end, label in _gaps(transcript)])
+    limits = [*(start for start, *_ in cues[1:]), transcript.end]
     captions = [
-        webvtt.Caption(
-            phrase.start,
-            max(phrase.end, min(phrase.start + READING_SECONDS, limit)),
-            list(map(webvtt.escape, phrase.lines())),
-        )
-        for phrase, limit in zip(phrases, limits, strict=False)
+        webvtt.Caption(start, max(end, min(start + READING_SECONDS, limit)), list(map(webvtt.escape, lines)))
+        for (start, end, lines), limit in zip(cues, limits, strict=False)
     ]
     return webvtt.WebVTT(captions=captions).to_string(format)
 
@@ -41,13 +40,18 @@ def as_textgrid(transcript: Transcript) -> str:
 
 
 def as_elan(transcript: Transcript, audio: Path, folder: Path) -> str:
-    """The audio is linked by its full path and from `folder`, so the two can move together."""
+    """The audio is linked by its full path and from `folder`, so the two can move together.
+
+    ELAN does not decode its links, so they are plain paths and not percent-encoded.
+    """
     from pympi.Elan import Eaf, to_adocument
 
     eaf, audio = Eaf(author="ManyVoices"), audio.resolve()
     eaf.remove_tier("default")
-    relative = "./" + quote(os.fsencode(Path(os.path.relpath(audio, folder.resolve())).as_posix()))
-    eaf.add_linked_file(audio.as_uri(), relative, Eaf.MIMES.get(audio.suffix.lower()[1:], "audio/*"))
+    links = "file:///" + audio.as_posix().lstrip("/"), "./" + Path(os.path.relpath(audio, folder.resolve())).as_posix()
+    eaf.add_linked_file(
+        *(one_line(printable(link)) for link in links), Eaf.MIMES.get(audio.suffix.lower()[1:], "audio/*")
+    )
     for name, spans in _tiers(transcript)[1].items():
         eaf.add_tier(name)
         for start, end, text in spans:
@@ -60,7 +64,8 @@ def _tiers(transcript: Transcript) -> tuple[float, dict[str, list[Span]]]:
     """Where the tiers end, and each one's spans."""
     phrases = phrases_of(transcript)
     words = [word for phrase in phrases for word in phrase.words]
-    end = max(transcript.end, words[-1].end if words else 0.001)
+    gaps = list(_gaps(transcript))
+    end = max(transcript.end, words[-1].end if words else 0.001, *(end for _, end, _ in gaps))
     tiers = {
         "phrases": [(phrase.start, phrase.end, phrase.text) for phrase in phrases],
         "words": [(word.start, word.end, word.text) for word in words],
@@ -70,7 +75,17 @@ def _tiers(transcript: Transcript) -> tuple[float, dict[str, list[Span]]]:
         tiers["language"] = [span for phrase in phrases for span in _languages(list(phrase.words))]
     if transcript.accent:
         tiers["accent"] = [(0, end, one_line(transcript.accent))]
+    if gaps:
+        tiers[GAPS_TIER] = gaps
     return end, tiers
+
+
+def _gaps(transcript: Transcript) -> Iterator[Span]:
+    """In whole milliseconds, apart and with some length, as Praat and ELAN want them."""
+    edge = 0.0
+    for gap in transcript.gaps:
+        if (start := max(edge, round(gap.start, 3))) < round(gap.end, 3):
+            yield start, (edge := round(gap.end, 3)), gap_label(gap)
 
 
 def _languages(words: list[Word]) -> Iterator[Span]:

@@ -9,7 +9,7 @@ from fastapi import FastAPI, Form, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from speechbrain_ext.inference.outputs import model_extras, word_record
+from speechbrain_ext.inference.outputs import findings, word_record
 from speechbrain_ext.serving.batcher import Model
 from speechbrain_ext.serving.guard import Guard, error_response
 from speechbrain_ext.serving.openai_api import openai_routes
@@ -50,7 +50,7 @@ def make_app(service: Service, page: bool) -> Guard:
     ) -> dict[str, Any]:
         heard = await service.transcribe(audio.file, words, language, request.receive)
         timed = {"words": list(map(word_record, heard.words))} if words else {}
-        return {"transcript": heard.text, "accent": None, **model_extras(heard), **timed}
+        return {"transcript": heard.text, "accent": None, **findings(heard), **timed}
 
     app.include_router(openai_routes(service))
     if page:

@@ -5,11 +5,13 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Form, HTTPException, Request, Response, UploadFile
 from fastapi.responses import JSONResponse, PlainTextResponse
 
-from speechbrain_ext.inference.outputs import model_extras, word_record
+from speechbrain_ext.inference.outputs import findings, word_record
 from speechbrain_ext.inference.phrases import phrases_of
 from speechbrain_ext.inference.timed_formats import as_subtitles
 from speechbrain_ext.inference.transcript import Transcript
 from speechbrain_ext.serving.service import Service
+
+UNDETERMINED = "und"  # ISO 639's code for it
 
 
 def openai_routes(service: Service) -> APIRouter:
@@ -32,7 +34,7 @@ def openai_routes(service: Service) -> APIRouter:
             raise HTTPException(422, "This server does not stream. Leave out `stream`.")
         heard = await service.transcribe(file.file, response_format not in ("json", "text"), language, request.receive)
         if response_format == "json":
-            return JSONResponse({"text": heard.text, **model_extras(heard)})
+            return JSONResponse({"text": heard.text, **findings(heard)})
         if response_format == "verbose_json":
             return JSONResponse(_verbose(heard, language or service.model.language))
         return PlainTextResponse(
@@ -42,14 +44,15 @@ def openai_routes(service: Service) -> APIRouter:
     return router
 
 
-def _verbose(heard: Transcript, language: str | None) -> dict[str, Any]:
+def _verbose(heard: Transcript, asked: str | None) -> dict[str, Any]:
     phrases = phrases_of(heard)
+    language = next(iter(heard.languages), asked if asked and asked.lower() != "auto" else UNDETERMINED)
     return {
         "task": "transcribe",
         "language": language,
         "duration": heard.duration,
         "text": heard.text,
-        **model_extras(heard),
+        **findings(heard),
         "segments": [{"id": id, "start": p.start, "end": p.end, "text": p.text} for id, p in enumerate(phrases)],
         "words": list(map(word_record, heard.words)),
     }

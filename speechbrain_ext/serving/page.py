@@ -16,6 +16,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from speechbrain_ext.inference.gaps import gap_in_words
 from speechbrain_ext.serving.guard import error_response
 from speechbrain_ext.serving.service import Service
 
@@ -62,14 +63,15 @@ def add_page(app: FastAPI, service: Service) -> None:
 
 def _page(service: Service, folder: Path) -> gr.Blocks:
     async def transcribe(path: str | None) -> tuple[Any, ...]:
-        """The transcript, its tagged form, the accent, and what went wrong."""
+        """The transcript, its tagged form, the accent, and what is missing or went wrong."""
         text, tagged, accent, fault = "", None, None, None
         try:
             if path:
                 with _take(Path(path), folder) as file, service.place_in_queue():
                     heard = await service.transcribe(file)
                 text, tagged, accent = heard.text, heard.tagged, heard.accent
-                fault = None if text else "No speech was heard."
+                gaps = "\n".join(f"No words for {gap_in_words(gap)}." for gap in heard.gaps)
+                fault = gaps or (None if text else "No speech was heard.")
         except HTTPException as error:
             fault = error.detail
         return text, *(gr.update(value=value or "", visible=bool(value)) for value in (tagged, accent, fault))

@@ -12,11 +12,17 @@ from starlette.exceptions import HTTPException
 from data_prep.audio import SAMPLE_RATE, AudioError, stream_audio
 from data_prep.errors import InputError
 from speechbrain_ext.inference.transcript import Transcript
-from speechbrain_ext.serving.batcher import Batcher, Job, Model, Recording
+from speechbrain_ext.serving.batcher import Batcher, Job, Model
 from speechbrain_ext.serving.settings import Settings
 
 HELD_SAMPLES = 60 * SAMPLE_RATE
 RETRY_SOON = {"Retry-After": "1"}
+UNREADABLE = "The audio cannot be read. Send an audio or video file, such as WAV, FLAC, MP3, Ogg, M4A or WebM."
+REFUSALS = {
+    "empty audio": "The audio is empty.",
+    "truncated audio": "The audio is truncated: the file ends before its header says that it does. Copy it again.",
+    "no audio track": "The file has no audio track.",
+}
 
 
 class Service:
@@ -58,8 +64,7 @@ class Service:
             self.batcher.submit(job)
             return await _answer_to(job, hang_up or asyncio.Event().wait)
         except AudioError as error:  # its own advice is for a corpus
-            fault = "is empty" if error.reason == "empty audio" else "cannot be read"
-            raise HTTPException(422, f"The audio {fault}. Send WAV, FLAC, MP3, Ogg, M4A or WebM.") from error
+            raise HTTPException(422, REFUSALS.get(error.reason, UNREADABLE)) from error
         except InputError as error:
             raise HTTPException(422, str(error)) from error
 
@@ -77,12 +82,7 @@ class Service:
         if samples <= HELD_SAMPLES:
             wave = np.concatenate(held)
             return Job(lambda: wave, False, words, language)
-
-        def read_again() -> Recording:
-            file.seek(0)
-            return stream_audio(file)
-
-        return Job(read_again, True, words, language)
+        return Job(lambda: stream_audio(file), True, words, language)
 
 
 async def _answer_to(job: Job, hang_up: Callable[[], Awaitable[object]]) -> Transcript:
