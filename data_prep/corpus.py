@@ -81,6 +81,8 @@ def _read_from_hub(name: str, reading: Reading, option: str) -> list[Clip]:
         try:
             return read_hub(HubCorpus(name, reading.options.subset), reading, option)
         except InputError as error:
+            if not isinstance(error.__cause__, FileNotFoundError | ConnectionError):
+                raise
             raise InputError(f"There is no such folder as '{name}'.{_nearest(path)} {error}") from error
     names = ", ".join([*NAMED_CORPORA, *NAMED_READERS, *DEMO_FOLDERS])
     raise InputError(

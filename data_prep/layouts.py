@@ -8,7 +8,18 @@ from data_prep.clips import Clip
 from data_prep.errors import InputError
 from data_prep.files import PREPARED, UNTRANSCRIBED, files_under, is_clutter, read_json
 from data_prep.own_split import SEEN_SPEAKERS
-from data_prep.readers import aligned, common_voice, coraal, fleurs, huggingface, kaldi, lhotse, librispeech, table
+from data_prep.readers import (
+    aligned,
+    common_voice,
+    coraal,
+    english_accents,
+    fleurs,
+    huggingface,
+    kaldi,
+    lhotse,
+    librispeech,
+    table,
+)
 from data_prep.reading import Reading
 from data_prep.splits import split_name
 from data_prep.tables import TABLE_SUFFIXES
@@ -25,6 +36,8 @@ FILE_SUFFIXES = (
     ".txt",
     ".xls",
 )
+# By these, a copy of the English accents is known.
+ACCENTS_COLUMNS = {"audio_id", "raw_text", "gender", "speaker_id", "accent", "duration"}
 LAYOUTS = (
     "a table or a folder with a metadata.csv (file_name, transcription, speaker); a Kaldi, Common Voice, LibriSpeech, "
     "CORAAL, FLEURS or Hugging Face folder; SpeechBrain, NeMo or lhotse manifests; "
@@ -36,7 +49,7 @@ def read_path(path: Path, reading: Reading) -> list[Clip]:
     clips = _read_folder(path, reading) if path.is_dir() else read_file(path, reading)
     if clips is None:
         raise InputError(f"No corpus was recognised in {path}. It can be {LAYOUTS}.")
-    return clips
+    return english_accents.cleaned(clips, reading) if reading.columns >= ACCENTS_COLUMNS else clips
 
 
 def read_file(path: Path, reading: Reading, is_test: bool = False) -> list[Clip] | None:

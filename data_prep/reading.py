@@ -31,6 +31,8 @@ class ReadOptions:
     """A recipe's, which picks FLEURS languages where no subset does."""
     spoken_brackets: Sequence[str] = ()
     """The kinds of bracket that hold spoken words, and not remarks."""
+    sample: int | None = None
+    """How many clips will be used, if only some: then only a part of a Hub data set is fetched."""
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> ReadOptions:
@@ -73,6 +75,8 @@ class Reading:
     untranscribed: list[Clip] = field(default_factory=list)
     digest: Any = field(default_factory=hashlib.sha256)
     """Of the sound clips."""
+    columns: set[str] = field(default_factory=set)
+    """Of the tables that were read, by which a copy of a known corpus is recognised."""
     markup: Markup = USUAL
     """The corpus's own convention, where its reader knows it."""
 
@@ -83,9 +87,12 @@ class Reading:
         if message not in self.notes:
             self.notes.append(message)
 
+    def folder_for(self, name: str, key: object) -> Path:
+        return self.workspace.resolve() / f"{name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:10]}"
+
     def made_once(self, name: str, key: object, fill: Callable[[Path], None]) -> Path:
         """A folder in the workspace, filled again only when `key` changes."""
-        folder = self.workspace.resolve() / f"{name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:10]}"
+        folder = self.folder_for(name, key)
         if not folder.exists():
             with atomically(folder) as partial:
                 partial.mkdir()

@@ -134,9 +134,11 @@ def test_a_hugging_face_data_set(tmp_path, monkeypatch, form):
         for name, part in splits.items():
             part.to_parquet(source / "data" / f"{name}-00000-of-00001.parquet")
     if form == "hub":
-        load, folder, source = datasets.load_dataset, str(source), "someone/speech"
+        load, folder, source = datasets.load_dataset_builder, str(source), "someone/speech"
         monkeypatch.setattr(
-            datasets, "load_dataset", lambda name, *args, **kwargs: load({source: folder}[name], *args, **kwargs)
+            datasets,
+            "load_dataset_builder",
+            lambda name, *args, **kwargs: load({source: folder}[name], *args, **kwargs),
         )
     clips = sorted(read(source), key=lambda clip: clip.speaker)
     assert [(c.text, c.groups["accent"], c.groups["split"]) for c in clips[2:]] == [

@@ -46,8 +46,10 @@ def write_parquet_layout(folder):
 def serve(monkeypatch, folder_of):
     import datasets
 
-    load = datasets.load_dataset
-    monkeypatch.setattr(datasets, "load_dataset", lambda name, config, **kw: load(str(folder_of[name, config]), **kw))
+    load = datasets.load_dataset_builder
+    monkeypatch.setattr(
+        datasets, "load_dataset_builder", lambda name, config, **kw: load(str(folder_of[name, config]), **kw)
+    )
 
 
 @pytest.fixture(params=["tsv", "parquet", "hub"])
@@ -83,7 +85,8 @@ def test_a_damaged_copy_of_one_fleurs_language(tmp_path):
         read(folder)
 
 
-def test_the_english_accents(tmp_path, monkeypatch):
+@pytest.mark.parametrize("is_copy", [False, True])
+def test_the_english_accents(tmp_path, monkeypatch, is_copy):
     import datasets
 
     texts = ["SO <OVERLAP> I <no-speech> WENT", "Please call.", "<laugh>", "IGNORE_TIME_SEGMENT_IN_SCORING"]
@@ -93,7 +96,7 @@ def test_the_english_accents(tmp_path, monkeypatch):
         rows = [{"audio_id": f"{split}{n}", "raw_text": text, "accent": n, **shared} for n, text in enumerate(texts)]
         dataset(tmp_path / split, rows, accent=accent).to_parquet(tmp_path / "set" / "data" / f"{split}-0.parquet")
     serve(monkeypatch, {("westbrook/English_Accent_DataSet", None): tmp_path / "set"})
-    corpus = read_corpus("english_accents")
+    corpus = read_corpus(tmp_path / "set" if is_copy else "english_accents")
     assert [(c.id, c.text, c.speaker, c.groups) for c in make_folds(corpus.clips, None, 0)[0].test] == [
         ("test0", "SO I WENT", "test", {"accent": "Dutch", "gender": "female", "split": "test"}),
         ("test1", "Please call.", "test", {"accent": "English", "gender": "female", "split": "test"}),

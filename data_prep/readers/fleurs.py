@@ -14,7 +14,8 @@ from data_prep.counting import counted
 from data_prep.errors import InputError
 from data_prep.files import files_under, read_text, text_lines
 from data_prep.markup import READ_ALOUD
-from data_prep.readers.huggingface import HubCorpus, Row, read_hub, read_parquet
+from data_prep.readers.huggingface import HubCorpus, read_hub, read_parquet
+from data_prep.readers.shards import Row
 from data_prep.reading import Reading, as_list
 from data_prep.tables import TITLE_LINES, column_key, unquoted
 

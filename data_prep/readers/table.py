@@ -22,6 +22,7 @@ TRIED_FILES = 20
 def read_clip_table(path: Path, reading: Reading, ignored: Collection[str] = (), needs_text: bool = True) -> list[Clip]:
     """Without `needs_text`, a table with no transcripts gives clips whose text is empty."""
     options, table = reading.options, _open(path, reading.options)
+    reading.columns.update(table.columns)
     audio = choose_column(table, AUDIO, options.audio_column, "--audio_column", partial(_names_audio, path))
     text = _text_column(table, options, needs_text)
     speaker = find_column(table, SPEAKER, options.speaker_column, "--speaker_column")

@@ -65,11 +65,12 @@ class RunData:
     def _read_standard_english(self) -> list[Clip]:
         if (source := self.hparams["regression_corpus"]) is None:
             return []
+        count = self.hparams["regression_clips"]
         try:
-            clips = self._unheard(source, self._read(source, "--regression_corpus", "regression_corpus"))
+            clips = self._unheard(source, self._read(source, "--regression_corpus", "regression_corpus", sample=count))
         except InputError as error:
             raise InputError(f"{error}\n--regression_corpus null skips the standard-English check.") from error
-        return sample_across_speakers(clips, self.hparams["regression_clips"], self.hparams["seed"])
+        return sample_across_speakers(clips, count, self.hparams["seed"])
 
     def _read_further_tests(self) -> dict[str, list[Clip]]:
         """By the name that their files get."""
