@@ -47,13 +47,6 @@ class Table:
             )
         return column
 
-    def choose(self, named: str | None, usual: Sequence[str], what: str, option: str) -> str:
-        """The column that the user named with `option`, or else one with a usual name."""
-        return self.require([named] if named else usual, f"{what} (see {option})")
-
-    def choose_optional(self, named: str | None, usual: Sequence[str], what: str) -> str | None:
-        return self.require([named], what) if named else self.find(usual)
-
     def where(self, row: int) -> str:
         return f"{self.path}, {self.row_name} {self.lines[row]}"
 

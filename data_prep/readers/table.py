@@ -15,7 +15,6 @@ from data_prep.readers.timing import TimeFault, Timing
 from data_prep.reading import Reading, ReadOptions
 from data_prep.tables import Table, column_key, read_table
 
-AUDIO_COLUMNS, TEXT_COLUMNS, SPEAKER_COLUMNS, ID_COLUMNS = (role.names for role in (AUDIO, TRANSCRIPT, SPEAKER, ID))
 TRIED_FILES = 20
 
 
