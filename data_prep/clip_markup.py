@@ -15,7 +15,7 @@ LISTED_REMARKS = 15
 
 def without_markup(clips: list[Clip], reading: Reading, markup: Markup) -> list[Clip]:
     """A clip is left out if it has no words, or lacks some: it would teach a model to pass over speech."""
-    marked = {clip.text for clip in clips if markup.may_be_in(clip.text)}
+    marked = {clips[row].text for row in markup.rows_to_clean([clip.text for clip in clips])}
     if not marked:
         return clips
     markup = replace(markup, languages={label for text in marked for label in CLOSING_TAG.findall(text)})

@@ -1,7 +1,7 @@
 """What transcribers write that nobody said: `[laughs]`, `<unk>`, `(pause)`, `((door))`, `xxx`."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,6 +9,7 @@ from data_prep.errors import InputError
 
 BRACKETS = {"square": "[]【】", "round": "()（）", "angle": "<>", "curly": "{}", "slash": "//"}
 SHORT_WORDS, SHORT_CHARACTERS = 4, 40
+ROWS_AT_ONCE = 500
 # Innermost first, so that `[<laugh> yes]` is read from the inside out.
 BRACKETED = re.compile(
     r"(?P<double>\(\([^()]*\)\))|(?P<round>\([^()]*\)|（[^（）]*）)|(?P<square>\[[^\[\]]*\]|【[^【】]*】)"
@@ -16,10 +17,10 @@ BRACKETED = re.compile(
 )
 SLASHED = re.compile(r"(?<![^\s\[(])/(?!\s)[^/]+/(?!\w)")
 BARE = re.compile(
-    r"(?<![\w-])(?:x{3,}|X{3,}|Xx{2,}|(?i:IGNORE_TIME_SEGMENT_IN_SCORING))(?![\w-])|(?<![^\s/])\?{2,}(?![\w?])"
+    r"(?<![\w-])(?:x{3,}|X{3,}|(?i:IGNORE_TIME_SEGMENT_IN_SCORING))(?![\w-])|(?<![^\s/])\?{2,}(?![\w?])"
     r"|(?P<bleeped>\bRD-[A-Z]{2}[\w-]*)"  # CORAAL's, whose slashes are not always closed
 )
-SIGNS = ("[", "(", "<", "{", "/", "（", "【", "xxx", "XXX", "Xxx", "??", "RD-", "_TIME_", "_time_")
+SIGNS = ("[", "(", "<", "{", "/", "（", "【", "xxx", "XXX", "??", "RD-", "_TIME_", "_time_")
 """Text with none of these has no markup."""
 UNHEARD = re.compile(
     r"\b(?:[ui]nintel|inaud|indistinct|indecipher|incompr[eé]|unclear\b|untranscribed|unverst)"
@@ -71,7 +72,18 @@ class Markup:
         return self.clean(text).text if self.may_be_in(text) else text
 
     def may_be_in(self, text: str) -> bool:
-        return any(sign in text for sign in self._signs)
+        return any(map(text.__contains__, self._signs))
+
+    def rows_to_clean(self, texts: Sequence[str]) -> list[int]:
+        """Those that may have markup. Most have none, so each sign is first sought in many rows at once."""
+        rows = set[int]()
+        for start in range(0, len(texts), ROWS_AT_ONCE):
+            block = texts[start : start + ROWS_AT_ONCE]
+            joined = " ".join(block)
+            # A search for one character is many times as fast as one for several.
+            for sign in (sign for sign in self._signs if sign[-1] in joined and sign in joined):
+                rows.update(row for row, text in enumerate(block, start) if sign in text)
+        return sorted(rows)
 
     def clean(self, text: str) -> Cleaned:
         remarks: list[str] = []
@@ -91,6 +103,8 @@ class Markup:
             before, masked = masked, BRACKETED.sub(overwritten, masked)
         masked = BARE.sub(overwritten, SLASHED.sub(overwritten, masked))
         masked = masked.translate(self._joints) if self.spoken_brackets else masked
+        if masked == text:
+            return Cleaned(words := text.split(), list(range(len(words))))
         return Cleaned(*_remaining(masked), remarks, min(gaps, default=None))
 
     @cached_property

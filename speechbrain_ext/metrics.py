@@ -1,6 +1,7 @@
 """Our scoring as a SpeechBrain `MetricStats`. It lives apart from `scoring`, since SpeechBrain imports torch."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any, TextIO
 
 from speechbrain.dataio.dataio import merge_char
@@ -10,6 +11,7 @@ from speechbrain.utils.edit_distance import wer_summary
 from speechbrain.utils.metric_stats import MetricStats
 
 from speechbrain_ext.scoring import Predictions, ScoringOptions, score
+from speechbrain_ext.scoring.blank import blank_rows
 from speechbrain_ext.scoring.counts import align
 from speechbrain_ext.text.normalizers import NormalizerLike, as_normalizer
 
@@ -26,10 +28,12 @@ class SpeakerErrorRateStats(MetricStats):
         space_token: str = "_",
         normalizer: NormalizerLike = "none",
         draws: int = 10_000,
+        count_blank: bool = True,
     ) -> None:
+        """Without `count_blank`, clips whose reference has no word are left out, as `score` leaves them out."""
         self.merge_tokens, self.split_tokens, self.space_token = merge_tokens, split_tokens, space_token
-        self.normalizer = as_normalizer(normalizer)
-        self.options = ScoringOptions(["none"], draws=draws)
+        self.normalizer, self.count_blank = as_normalizer(normalizer), count_blank
+        self.options = ScoringOptions(["none"], draws=draws, count_blank=True)
         self.clear()
 
     def clear(self) -> None:
@@ -49,11 +53,13 @@ class SpeakerErrorRateStats(MetricStats):
         speakers: Sequence[str] = (),
     ) -> None:
         """Each transcript is a string, a list of words, or a row of labels with its relative length."""
-        self.ids.extend(ids)
         said, written = self._texts(target, target_len, ind2lab), self._texts(predict, predict_len, ind2lab)
-        self.hypotheses += self._tokens(self.normalizer.column(written, said))
-        self.references += self._tokens(self.normalizer.column(said))
-        self.speakers += map(str, speakers)
+        references, hypotheses = self.normalizer.column(said), self.normalizer.column(written, said)
+        counted = self.count_blank | ~blank_rows(said, references)
+        self.ids.extend(compress(ids, counted))
+        self.hypotheses += compress(self._tokens(hypotheses), counted)
+        self.references += compress(self._tokens(references), counted)
+        self.speakers += compress(map(str, speakers), counted)
         self.summary: dict[str, Any] = {}
 
     def summarize(self, field: str | None = None) -> Any:

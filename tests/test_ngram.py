@@ -130,7 +130,7 @@ def test_bad_files_are_refused_with_the_cause(tmp_path, content, message):
 def test_a_binary_without_kenlm_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "kenlm", None)
     (tmp_path / "model.bin").write_bytes(b"mmap lm http://kheafield.com/code format version 5\n\0")
-    with pytest.raises(InputError, match="pip install kenlm"):
+    with pytest.raises(InputError, match="pip install ufal-kenlm"):
         read_word_model(tmp_path / "model.bin")
 
 

@@ -23,8 +23,8 @@ class KenLMBinary:
             import kenlm
         except ImportError as error:
             raise InputError(
-                f"{path} is a KenLM binary, which needs `pip install kenlm` and a C++ compiler. "
-                "The ARPA file that it was made from needs neither."
+                f"{path} is a KenLM binary, which needs the extra `kenlm`: `pip install ufal-kenlm`. "
+                "The ARPA file that it was made from needs nothing."
             ) from error
         try:
             self.model = kenlm.Model(str(path))

@@ -13,8 +13,12 @@ PRESENTATION_FORMS = re.compile(
     "[\u0132\u0133\u0149\u017f\u01c4-\u01cc\u01f1-\u01f3\u0587\ufb00-\ufdff\ufe70-\ufefc\uff01-\uffee"
     "\U0001d400-\U0001d7ff]+"
 )
-ORNAMENTS = "\u0640\u034f\ufe0e\ufe0f"  # the tatweel, the grapheme joiner, and the selectors of emoji style
-TYPED_FOR_APOSTROPHE = "`\u00b4\u2032\u201b"
+USUAL_FORMS = {
+    **dict.fromkeys("\u0640\u034f\ufe0e\ufe0f", ""),  # the tatweel, the grapheme joiner, and emoji's selectors
+    **dict.fromkeys("`\u00b4\u2032\u201b", "'"),
+    "I\u0307": "\u0130",
+    "i\u0307": "i",  # which is how programs write that letter in lower case
+}
 LINE_FOR_UNDER_DOT = re.compile("(?<=[eiousEIOUS])\u0329")  # under other letters it is the IPA's syllabic mark
 
 
@@ -65,17 +69,21 @@ def letters_only(other: str, apostrophe: str) -> CharacterRule:
 
 def lower_case(text: str) -> str:
     """In NFC, with straight apostrophes."""
-    text = unicodedata.normalize("NFC", text.replace("\u0130", "i").lower())
-    return text.replace("\u2019", "'").replace("\u2018", "'")
+    text = unicodedata.normalize("NFC", _replaced(text, {"\u0130": "i"}).lower())
+    return _replaced(text, {"\u2019": "'", "\u2018": "'"})
 
 
 def plain_forms(text: str) -> str:
     """Each letter in its usual code points, whatever keyboard or typesetter it came from."""
-    if text.isascii():
-        return text.replace("`", "'")
-    text = PRESENTATION_FORMS.sub(lambda forms: unicodedata.normalize("NFKC", forms[0]), text)
-    for char in ORNAMENTS + TYPED_FOR_APOSTROPHE:
-        text = text.replace(char, "" if char in ORNAMENTS else "'")
+    if not text.isascii() and PRESENTATION_FORMS.search(text.encode(errors="replace").translate(None, ASCII).decode()):
+        text = PRESENTATION_FORMS.sub(lambda forms: unicodedata.normalize("NFKC", forms[0]), text)
     if "\u0329" in text:
         text = LINE_FOR_UNDER_DOT.sub("\u0323", unicodedata.normalize("NFD", text))
-    return text.replace("i\u0307", "i").replace("I\u0307", "\u0130")  # how programs lower-case or decompose İ
+    return _replaced(text, USUAL_FORMS)
+
+
+def _replaced(text: str, replacements: dict[str, str]) -> str:
+    for old, new in replacements.items():
+        if old[-1] in text:  # far faster than a replacement that finds nothing
+            text = text.replace(old, new)
+    return text

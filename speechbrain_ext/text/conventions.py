@@ -93,10 +93,10 @@ class Conventions:
     def _markup_notes(self, hypotheses: Iterable[Sequence[str]]) -> list[str]:
         remarks, gaps = Counter[str](), 0
         for texts in (self.marks.transcripts, *hypotheses):
-            for text in filter(self.markup.may_be_in, texts) if self.markup.may_be_in(" ".join(texts)) else ():
-                cleaned = self.markup.clean(text)
+            for row in self.markup.rows_to_clean(texts):
+                cleaned = self.markup.clean(texts[row])
                 remarks.update(cleaned.remarks)
-                gaps += bool(cleaned.gap) and texts is self.marks.transcripts
+                gaps += bool(cleaned.gap) and cleaned.has_words and texts is self.marks.transcripts
         notes = [f"Markup, which is not scored: {list_remarks(remarks)}"] if remarks else []
         if gaps:
             notes.append(

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from data_prep.markup import USUAL, Markup
 from data_prep.tags import TAG
@@ -24,13 +24,13 @@ STRAY_SHARE = 0.05
 """Of a mark's uses. Fewer than this in one place are slips of the keyboard."""
 APOSTROPHE_SHARE = 0.25
 """If fewer apostrophes than this are unlike those of English, they are in names and loans."""
-ROWS_PER_MARK, LONGEST_WORD = 20_000, 60
+ROWS_PER_MARK, LONGEST_WORD = 2000, 60
 # Marks stand in for letters in alphabets. Between Chinese or Ethiopic characters they are punctuation with no space.
 ALPHABETIC = re.compile("[a-zA-Z\u00c0-\u05ff\u1d00-\u1fff\u2c60-\u2c7f\ua700-\ua7ff]")
 QUOTATION = re.compile(r"(?<![^\s(\[\"“])'(\w(?:(?! ')[^\0])*?)'(?![^\s.,;:?!)\]\"”\0])")
 TURKISH_WORD = re.compile(r"ı|[İŞĞ][A-ZÇÖÜ]|[A-ZÇÖÜ][İŞĞ]")
 NEVER_IN_TURKISH = "ăĂţŢțȚêÊýÝ"  # Romanian, Kurdish and Turkmen have ş too, and a dotted i for I
-_UNMARKED = ASCII[1:33] + bytes(byte for byte in ASCII if chr(byte).isalnum())
+_UNMARKED = ASCII[:33] + bytes(byte for byte in ASCII if chr(byte).isalnum())
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +86,7 @@ class CorpusMarks:
             counts[use.place] += use.count
         certain = {use.place for use in evidence if use.mark in TYPED_AS}
         if mark in SELDOM_LETTERS:
-            is_common = len(evidence) >= MANY_WORDS and counts.total() >= MANY_WORDS_SHARE * self._sampled_words
+            is_common = len(evidence) >= MANY_WORDS and counts.total() >= MANY_WORDS_SHARE * self._words
             return {use.place for use in uses} if is_common else set()
         if mark not in OFTEN_LETTERS or (mark == "'" and counts.total() < APOSTROPHE_SHARE * total):
             return certain
@@ -95,44 +95,37 @@ class CorpusMarks:
         return places | {END} if mark in LENGTH_MARKS and counts.total() < total <= 2 * counts.total() else places
 
     @cached_property
-    def _characters(self) -> set[str]:
-        """All but ASCII's letters, digits and spaces."""
-        characters: set[str] = set()
-        for start in range(0, len(self.transcripts), ROWS_PER_MARK):
-            text = " ".join(self.transcripts[start : start + ROWS_PER_MARK])
-            characters.update(text.encode(errors="replace").translate(None, _UNMARKED).decode())
-        return characters
-
-    @cached_property
     def _sample(self) -> Sequence[str]:
-        return _thinned(self.transcripts)
+        return self.transcripts[:: _stride(self.transcripts)]
 
     @cached_property
-    def _sampled_words(self) -> int:
-        return sum(text.count(" ") + 1 for text in self._sample)
+    def _words(self) -> int:
+        """An estimate."""
+        return _stride(self.transcripts) * sum(text.count(" ") + 1 for text in self._sample)
 
     def _is_turkish(self) -> bool:
-        if self._characters.isdisjoint("ıİŞĞ") or not self._characters.isdisjoint(NEVER_IN_TURKISH):
+        text = unicodedata.normalize("NFC", " ".join(self._sample))
+        if text.isascii() or any(letter in text for letter in NEVER_IN_TURKISH):
             return False
-        return len(TURKISH_WORD.findall(" ".join(self._sample))) >= STRAY_SHARE * self._sampled_words
+        return _stride(self.transcripts) * len(TURKISH_WORD.findall(text)) >= STRAY_SHARE * self._words
 
     @cached_property
     def _uses(self) -> dict[str, list[Use]]:
-        """By the mark as it is typed."""
-        forms = defaultdict(list)
-        for char in sorted(self._characters - {ROW_BREAK}):
-            mark = _typed(plain_forms(char))[:1]
-            if mark in LOOKALIKES or (mark and not (is_letter(mark) or mark.isalnum() or mark.isspace())):
-                forms[mark].append(char)
-        return {mark: uses for mark, chars in forms.items() if (uses := list(self._uses_of(mark, chars)))}
+        """By the mark as it is typed. Each has a sample of its own rows, so that a rare one is not missed."""
+        rows = defaultdict(list)
+        for start in range(0, len(self.transcripts), ROWS_PER_MARK):
+            block = self.transcripts[start : start + ROWS_PER_MARK]
+            joined = " ".join(block)
+            for char in sorted(set(joined.encode(errors="replace").translate(None, _UNMARKED).decode())):
+                if (mark := _as_mark(char)) and mark in OFTEN_LETTERS:
+                    rows[mark] += [text for text in block if char in text]
+                elif mark and (before_letter := re.compile(rf"{re.escape(char)}[^\W\d]")).search(joined):
+                    rows[mark] += filter(before_letter.search, block)
+        return {mark: uses for mark, texts in rows.items() if (uses := list(self._uses_of(mark, texts)))}
 
-    def _uses_of(self, mark: str, chars: list[str]) -> Iterator[Use]:
-        # A rare letter must not be missed, so its own rows are sampled.
-        rows = self.transcripts if mark in OFTEN_LETTERS else self._sample
-        rows = _thinned(list(dict.fromkeys(text for char in chars for text in rows if char in text)))
-        if mark not in LOOKALIKES and not re.search(rf"[{re.escape(''.join(chars))}]\w", " ".join(rows)):
-            return
-        text = f" {ROW_BREAK} ".join(map(self.markup.removed, rows) if self.markup.may_be_in(" ".join(rows)) else rows)
+    def _uses_of(self, mark: str, rows: list[str]) -> Iterator[Use]:
+        stride = _stride(rows)
+        text = f" {ROW_BREAK} ".join(map(self.markup.removed, rows[::stride]))
         text = plain_forms(TAG.sub(" ", text)).replace("\u2019", "'").replace("\u2018", "'").replace("\ua78b", "\ua78c")
         text = QUOTATION.sub(_unquoted, text) if mark == "'" else text
         written = mark + LOOKALIKES.get(mark, "")
@@ -142,7 +135,7 @@ class CorpusMarks:
             for run in runs.finditer(word):
                 if (place := place_of(run)) and len(word) <= LONGEST_WORD:
                     in_alphabet = bool(ALPHABETIC.search(word, max(0, run.start() - 1), run.end() + 1))
-                    yield Use(word, run[0][0], place, count, in_alphabet)
+                    yield Use(word, run[0][0], place, stride * count, in_alphabet)
 
 
 def _unquoted(quotation: re.Match[str]) -> str:
@@ -157,5 +150,11 @@ def _typed(text: str) -> str:
     return "".join(TYPED_AS.get(char, char) for char in text.replace("\u2019", "'").replace("\u2018", "'"))
 
 
-def _thinned(rows: Sequence[str]) -> Sequence[str]:
-    return rows[:: len(rows) // ROWS_PER_MARK + 1]
+@cache
+def _as_mark(char: str) -> str | None:
+    mark = _typed(plain_forms(char))[:1]
+    return mark if mark in LOOKALIKES or (mark and not (is_letter(mark) or mark.isalnum() or mark.isspace())) else None
+
+
+def _stride(rows: Sequence[str]) -> int:
+    return len(rows) // ROWS_PER_MARK + 1

@@ -1,7 +1,7 @@
 """English as it may be spelled: contractions, informal spellings, numbers, British and American forms."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 
 from rapidfuzz.distance import Levenshtein
@@ -95,8 +95,3 @@ def _whisper_normalizer() -> Callable[[str], str]:
     for word in ("cause", "dunno", "kinda", "sorta"):  # the package's additions to Whisper's own rules
         normalizer.replacers.pop(rf"\b{word}\b", None)
     return normalizer
-
-
-def omits_apostrophes(texts: Sequence[str]) -> bool:
-    text = " ".join(texts).lower()
-    return "'" not in text and "\u2019" not in text and any(match[0] in RESTORED for match in WORD.finditer(text))

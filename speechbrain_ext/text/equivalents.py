@@ -44,9 +44,3 @@ def unifier(equivalents: Iterable[Sequence[str]]) -> Callable[[str], str]:
         return str
     pattern = re.compile(rf"(?<!\S)(?:{'|'.join(map(re.escape, sorted(standard, key=len, reverse=True)))})(?!\S)")
     return lambda text: pattern.sub(lambda match: standard[match[0]], text)
-
-
-def unify(texts: list[str], equivalents: Equivalents, normalizer: str) -> list[str]:
-    from speechbrain_ext.text.normalizers import normalize_all
-
-    return list(map(unifier(normalize_all(normalizer, forms) for forms in equivalents), texts))

@@ -16,7 +16,7 @@ from speechbrain_ext.text.equivalents import Equivalents, unifier
 from speechbrain_ext.text.languages import is_english
 from speechbrain_ext.text.letters import NO_LETTERS, Letters
 
-ROWS_AT_ONCE = 20_000
+ROWS_AT_ONCE = 2000
 OUTER_APOSTROPHE = re.compile(r"(?<![^ \0])'+|'+(?![^ \0])")
 # The grave, acute and macron, and the tone letters.
 TONE_MARK = re.compile("[\u0300\u0301\u0304\u02e5-\u02eb\ua700-\ua71c]")
@@ -65,13 +65,11 @@ class Normalizer:
         return normalized
 
     def _joined(self, texts: Sequence[str]) -> str:
-        rows = [text.replace(ROW_BREAK, " ") for text in texts]
-        text = ROW_BREAK.join(rows)
-        if self.is_literal:
-            return text
-        if self.markup.may_be_in(text):
-            text = TAG.sub(" ", ROW_BREAK.join(map(self.markup.removed, rows)))
-        return self.letters.protected(text)
+        rows = list(texts)
+        for row in () if self.is_literal else self.markup.rows_to_clean(rows):
+            rows[row] = TAG.sub(" ", self.markup.clean(rows[row]).text)
+        text = ROW_BREAK.join([row.replace(ROW_BREAK, " ") for row in rows])
+        return text if self.is_literal else self.letters.protected(text)
 
 
 _strict = letters_only(other=" ", apostrophe="")
@@ -148,6 +146,3 @@ def normalizers_for(language: str) -> list[str]:
 
 def normalize_all(normalizer: NormalizerLike, texts: Sequence[str]) -> list[str]:
     return as_normalizer(normalizer).column(texts)
-
-
-normalizer_named = as_normalizer
