@@ -31,9 +31,9 @@ def main_tables(results: Results) -> list[Grid]:
     groups = [group_table(results, column) for column in results["groups"]]
     return _filled(
         [
+            settings_table(results),
             rates_table(results),
             comparisons_table(results),
-            settings_table(results),
             *unseen_tables(results),
             *switching_tables(results),
             *accent_tables(results),
