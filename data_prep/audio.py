@@ -1,8 +1,9 @@
 """Recordings as 16 kHz mono. A segment is read in place, without the rest of its file."""
 
 import mimetypes
+import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -11,12 +12,14 @@ import numpy as np
 import soxr
 
 from data_prep.clips import Clip
+from data_prep.container_ends import FileView
 from data_prep.errors import InputError
+from data_prep.header_lengths import header_length
 
 if TYPE_CHECKING:
     from data_prep.tracks import Track
 
-SAMPLE_RATE = 16000
+SAMPLE_RATE, LOWEST_RATE = 16000, 4000
 FIXES = {"missing audio": "Correct the path", "truncated audio": "Copy it again"}
 
 
@@ -33,6 +36,8 @@ def _track(source: Path | str | BinaryIO) -> Iterator[Track]:
 
     try:
         with open_track(source) as track:
+            if track.rate < LOWEST_RATE:
+                raise AudioError(_name(source), "unreadable audio")
             yield track
     except TrackError as error:
         raise AudioError(_name(source), str(error)) from error
@@ -44,6 +49,10 @@ def _name(source: Path | str | BinaryIO) -> str:
 
 def measure_audio(path: Path | str) -> tuple[int, int]:
     """A file's number of samples and its rate, after a check that its end is there."""
+    if os.path.isfile(path):  # and no pipe, which would block
+        with suppress(OSError), open(path, "rb", buffering=0) as file:
+            if (length := header_length(FileView(file))) and length[1] >= LOWEST_RATE:
+                return length
     with _track(path) as track:
         return track.measure(), track.rate
 

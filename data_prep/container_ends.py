@@ -51,7 +51,7 @@ def stated_end(file: FileView) -> int:
         case b"riff":  # Wave64
             return max(file.size, _known(int.from_bytes(head[16:24], "little")))
         case b"caff":
-            ends = (start + _known(length) for name, start, length in _chunks(file, 8, 8, "big") if name == b"data")
+            ends = (start + _known(length) for name, start, length in chunks(file, 8, 8, "big") if name == b"data")
             return max(file.size, next(ends, 0))
         case b"\x1a\x45\xdf\xa3":
             return max(file.size, _matroska_end(head))
@@ -85,9 +85,7 @@ def _known(length: int) -> int:
     return 0 if near_limit else length
 
 
-def _chunks(
-    file: FileView, start: int, width: int, order: Literal["little", "big"]
-) -> Iterator[tuple[bytes, int, int]]:
+def chunks(file: FileView, start: int, width: int, order: Literal["little", "big"]) -> Iterator[tuple[bytes, int, int]]:
     """Each one's name, and the start and length of its content."""
     for _ in range(MOST_CHUNKS):
         if len(header := file.at(start, 4 + width)) < 4 + width:
@@ -99,7 +97,7 @@ def _chunks(
 
 def _wave_end(file: FileView, long_length: int = 0) -> int:
     has_format = False
-    for name, start, stated in _chunks(file, 12, 4, "little"):
+    for name, start, stated in chunks(file, 12, 4, "little"):
         has_format |= name == b"fmt "
         if name == b"data" and has_format:
             return start + length if (length := _known(long_length or stated)) else file.size

@@ -32,7 +32,6 @@ OPTIONS = {
     "max_probe_packets": "1",  # or each WAV is searched for 4 ms for compressed audio in disguise
 }
 OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
-LOWEST_RATE = 4000
 # A codec needs some frames to settle after a seek.
 RUN_UP_SECONDS = 0.5
 # Timestamps are rounded, and wander. As in FFmpeg's own tools, less than this is neither a gap nor an overlap.
@@ -78,7 +77,7 @@ class Track:
         self._open()
         stream, codec = self._stream, self._stream.cctx
         # FFmpeg takes a big-endian WAV's bytes in the wrong order, and would give noise.
-        if not codec or codec.rate < LOWEST_RATE or not codec.format or self._file.at(0, 4) == b"RIFX":
+        if not codec or not codec.rate or not codec.format or self._file.at(0, 4) == b"RIFX":
             raise TrackError(UNREADABLE)
         self.format: str = stream.container.format.name.partition(",")[0]
         self.is_lossless = bool(codec.codec.lossless and not codec.codec.lossy)

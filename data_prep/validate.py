@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import os
+import time
 import unicodedata
 import zlib
 from collections import Counter
@@ -23,7 +24,8 @@ OVERSHOOT_SECONDS = 0.5
 CUT_OUT_SECONDS = 0.1
 # Fast speech has 25 characters a second.
 MAX_CHARACTERS_PER_SECOND, SPARE_CHARACTERS = 40, 20
-PARALLEL_FROM_FILES, MOST_WORKERS = 5000, 8
+# Workers take a moment to start, so the first files are timed to see whether they would pay.
+PARALLEL_FROM_FILES, PARALLEL_FROM_SECONDS, MOST_WORKERS = 500, 2.0, 8
 REMEMBERED_FROM_FILES = 200_000
 Fault = tuple[str, str]
 """What is wrong, and how to fix it."""
@@ -79,14 +81,17 @@ def _remembered(paths: list[str]) -> dict[str, Recording]:
 
 
 def _measure_all(paths: list[str]) -> dict[str, Recording]:
-    if len(paths) < PARALLEL_FROM_FILES:
-        recordings = dict(zip(paths, map(_measure, paths), strict=True))
+    started, first, rest = time.monotonic(), paths[:PARALLEL_FROM_FILES], paths[PARALLEL_FROM_FILES:]
+    measured = list(map(_measure, first))
+    if (time.monotonic() - started) * len(rest) <= PARALLEL_FROM_SECONDS * len(first):
+        measured += map(_measure, rest)
     else:
         # The standard library's workers run the main script again, which a notebook or an unguarded one cannot bear.
         from joblib.externals import loky
 
         with loky.ProcessPoolExecutor(min(MOST_WORKERS, loky.cpu_count())) as pool:
-            recordings = dict(zip(paths, pool.map(_measure, paths, chunksize=500), strict=True))
+            measured += pool.map(_measure, rest, chunksize=len(first))
+    recordings = dict(zip(paths, measured, strict=True))
     alike = Counter(recording.content for recording in recordings.values())
     for path, recording in recordings.items():
         if not recording.fault and alike[recording.content] > 1:

@@ -5,11 +5,16 @@ import av
 import numpy as np
 import pytest
 import soundfile
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from media import sweep, write_media
 
 from data_prep.audio import AudioError, choose_recording, measure_audio, read_audio, stream_audio
 from data_prep.audio_paths import find_audio
 from data_prep.clips import Clip
+from data_prep.container_ends import FileView
+from data_prep.header_lengths import header_length
+from data_prep.tracks import open_track
 
 FORMATS = [
     ("a.wav", 44100, {"subtype": "PCM_24"}),
@@ -249,3 +254,18 @@ def test_the_best_of_a_recordings_namesakes_is_chosen_by_content(tmp_path):
         best = write_media(tmp_path / name, codec, [(0, sweep(16000, 1))], **options)
         assert choose_recording(list(tmp_path.iterdir())) == best
     assert find_audio(str(tmp_path), "talk") == best
+
+
+@settings(max_examples=60)
+@given(
+    st.sampled_from([("FLAC", "PCM_16"), ("FLAC", "PCM_24"), ("WAV", "PCM_U8"), ("WAV", "FLOAT"), ("WAVEX", "PCM_24")]),
+    st.integers(1, 20_000) | st.sampled_from([4096, 4097, 600_000]),
+    st.integers(1, 3),
+    st.integers(2, 9000),
+)
+def test_a_header_gives_the_length_that_ffmpeg_does_and_none_for_a_cut_file(kind, samples, channels, lost):
+    noise = np.random.default_rng(samples).normal(0, 0.1, (samples, channels))
+    soundfile.write(file := io.BytesIO(), noise, 22050, kind[1], format=kind[0])
+    with open_track(file) as track:
+        assert header_length(FileView(file)) == (track.measure(), track.rate) == (samples, 22050)
+    assert header_length(FileView(io.BytesIO(file.getvalue()[:-lost]))) is None

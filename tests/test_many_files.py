@@ -9,7 +9,7 @@ SCRIPT = """
 from data_prep import validate
 from data_prep.corpus import read_corpus
 
-validate.PARALLEL_FROM_FILES, validate.MOST_WORKERS = 1, 2
+validate.PARALLEL_FROM_FILES, validate.PARALLEL_FROM_SECONDS, validate.MOST_WORKERS = 1, 0, 2
 print(len(read_corpus("corpus").clips))
 """
 

@@ -1,0 +1,52 @@
+"""The length of a plain WAV or FLAC file that is plainly whole. FFmpeg takes several times as long to open one."""
+
+import re
+import struct
+import sys
+
+from data_prep.container_ends import FileView, chunks
+
+INTEGERS, FLOATS, EXTENSIBLE = 1, 3, 0xFFFE
+WAVE_SAMPLES = {(INTEGERS, 8), (INTEGERS, 16), (INTEGERS, 24), (INTEGERS, 32), (FLOATS, 32), (FLOATS, 64)}
+
+
+def header_length(file: FileView) -> tuple[int, int] | None:
+    """The samples and their rate. With any doubt there is no answer, and FFmpeg is asked."""
+    head = file.at(0, 26)
+    if head[:4] == b"RIFF" and head[8:12] == b"WAVE":
+        return _wave_length(file)
+    return _flac_length(file, head) if head[:4] == b"fLaC" and len(head) == 26 else None
+
+
+def _wave_length(file: FileView) -> tuple[int, int] | None:
+    form = bytes(26)
+    for name, start, length in chunks(file, 12, 4, "little"):
+        if name == b"fmt ":
+            form = file.at(start, min(length, 26)).ljust(26, b"\0")
+        elif name == b"data":
+            kind, channels, rate, _, width, bits, subkind = struct.unpack("<HHIIHH8xH", form)
+            is_plain = (subkind if kind == EXTENSIBLE else kind, bits) in WAVE_SAMPLES and 8 * width == channels * bits
+            return (length // width, rate) if is_plain and 0 < width <= length <= file.size - start else None
+    return None
+
+
+def _flac_length(file: FileView, head: bytes) -> tuple[int, int] | None:
+    """It is whole if it ends in the frame that its header makes the last, and that frame's checksum holds."""
+    block, longest_frame, packed = int.from_bytes(head[10:12]), int.from_bytes(head[15:18]), int.from_bytes(head[18:])
+    rate, samples = packed >> 44, packed % 2**36
+    if not (block and samples) or (last := (samples - 1) // block) > sys.maxunicode:
+        return None
+    tail = file.at(max(0, file.size - longest_frame), longest_frame)
+    number = chr(last).encode(errors="surrogatepass")  # FLAC writes a frame's number as UTF-8 does
+    starts = (sync.start() for sync in re.finditer(b"\xff\xf8", tail) if tail.startswith(number, sync.end() + 2))
+    return (samples, rate) if any(_passes_crc16(tail[start:]) for start in starts) else None
+
+
+def _passes_crc16(frame: bytes) -> bool:
+    """Whether its bits divide by FLAC's polynomial, (x + 1)(x^15 + x + 1). A loop over its bytes would be slow."""
+    rest = bits = int.from_bytes(frame)
+    while rest >> 15:
+        step = 1 << ((rest.bit_length() - 1) // 15).bit_length() - 1
+        high = rest >> 15 * step
+        rest ^= high << 15 * step ^ high << step ^ high  # x^(15 step) = x^step + 1, where step is a power of two
+    return not rest and not bits.bit_count() % 2
