@@ -11,6 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from data_prep.counting import counted
 from data_prep.errors import InputError
 from data_prep.files import MAX_TEXT_BYTES, SAVE_AS_UTF8, atomically, json_lines, read_json, text_lines
 
@@ -83,7 +84,7 @@ def _collect(path: Path, rows: Iterator[tuple[int, list[str]]]) -> Table:
         if any(map(str.strip, row)):
             if len(row) != width and (len(row) < width or any(map(str.strip, row[width:]))):
                 raise InputError(
-                    f"{path}, line {line}: {len(row)} cells under a header of {width}. "
+                    f"{path}, line {line}: {counted(len(row), 'cell')} under a header of {width}. "
                     "Give each column a cell, and put quotes around text that holds the separator."
                 )
             lines.append(line)

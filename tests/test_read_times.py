@@ -30,7 +30,7 @@ def table(tmp_path):
         ("segment_start;segment_end", "1;2.5"),
         ("start;duration_ms", "1;1500"),
         ("start_ms;end_s", "1000;2.5"),
-        ("start_ms;end", "1000;2500"),
+        ("start_ms;end", "1 000;2\u00a0500"),
         ("start_ms;duration", "1000;1500"),
         ("start_ms;duration", "1000;1.5"),
         ("From;To", "0:01;0:02.5"),
@@ -64,6 +64,7 @@ def test_it_says_which_times_it_used(table):
         ("start_sample;end_s", ["0;1"], "both in samples, or neither"),
         ("start;end", ["0;1", "1;"], "line 3: start with no end"),
         ("start_ms;end_ms", ["1,000;2,500"], "unreadable times.* no commas"),
+        ("start;duration_ms", ["1;1.500"], "unreadable times.* no commas or points"),
     ],
 )
 def test_times_that_can_be_read_in_two_ways_are_a_question(table, header, rows, question):

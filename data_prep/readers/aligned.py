@@ -65,9 +65,9 @@ def _parse(file: Path, reading: Reading) -> Annotations | None:
             raise InputError("it is larger than the limit of 2 GB")
         return PARSERS[file.suffix.lower()](file)
     except Exception as error:  # the parsers' errors share no base class
-        reading.fault(
-            str(file), file.stem, "unreadable transcript", f"{str(error).rstrip('.')}. Correct it and save it again."
-        )
+        cause = str(error).rstrip(".")
+        fix = f"{cause[:1].upper()}{cause[1:]}. Correct it and save it again."
+        reading.fault(str(file), file.stem, "unreadable transcript", fix)
         return None
 
 

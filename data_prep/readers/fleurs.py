@@ -35,8 +35,8 @@ LANGUAGES = (
 GENDERS = {"0": "male", "1": "female", "2": "other"}
 SPLITS = ("train", "dev", "test")
 TSV_COLUMNS = ("id", "file", "raw_transcription", "transcription", "characters", "samples", "gender")
-# A sentence's number and a file's name.
-ROW_START = re.compile(r'\s*"?\d+"?\t"?[^\t]+\.wav"?\t')
+# A sentence's number and a file's name, also as a spreadsheet may have saved them.
+ROW_START = re.compile(r'\s*"?\d[\d.E+]*"?[\t,;]"?[^\t,;]+\.wav"?[\t,;]')
 TEXT_COLUMNS = ("transcription", "raw_transcription")
 # Where the Hub's repository keeps its languages. Parquet comes first, since it needs no unpacking.
 PARENTS = ("", "parquet-data", "data")

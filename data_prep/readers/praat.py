@@ -16,7 +16,7 @@ CHRONOLOGICAL_STARTS = {
     **{f"\ufeff{CHRONOLOGICAL}".encode(codec): codec for codec in ("utf-8", "utf-16-be", "utf-16-le")},
 }
 # A string, a comment, or a number.
-TOKEN = re.compile(r'"((?:[^"]|"")*+)"|!.*|(\S+)')
+TOKEN = re.compile(r'"((?:[^"]|"")*+)"|![^\r\n]*|(\S+)')
 WIDE_STRING = 0xFFFF
 Tiers = list[tuple[str, list[Span]]]
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 
 from data_prep.errors import InputError
@@ -31,8 +32,9 @@ HEADER = re.compile(
     rf"(?P<word>{'|'.join(ROLES)})(?:time|timestamp|ts|at)?(?:in)?(?P<unit>{'|'.join(UNITS)})?"
 )
 TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d*[.,]?\d+(?:[eE][-+]?\d+)?)\s*([a-z]*)")
-NUMBER_LIKE = re.compile(r"[-+.,]?\d[\d:;.,eE+-]*\s*[a-z]{0,7}")
-THOUSANDS = re.compile(r"\d{1,3},\d{3}")
+NUMBER_LIKE = re.compile(r"[-+.,]?\d[\d\s:;.,eE+-]*[a-z]{0,7}")
+THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+SPACED_THOUSANDS = re.compile(r"(?<=\d)\s(?=\d{3}\b)")
 MANIFEST = ["ID", "duration", "wav", "spk_id", "wrd"]
 IN_MANIFESTS = re.compile(r"(start|begin|onset|offset|end|stop)(_?time)?(_m?s)?|duration", re.IGNORECASE)
 LOOKED_AT = 1000
@@ -51,15 +53,22 @@ class _Column:
         """In seconds, or in samples where those are its unit."""
         if not (text := self.cells[row].strip()):
             return None
+        text = text if text.isascii() and " " not in text else SPACED_THOUSANDS.sub("", text)
         if self.unit == SAMPLES:
             return int(text.removesuffix(".0"))
         if not (match := TIME.fullmatch(text)) or (match[4] and UNITS.get(match[4]) not in IN_SECONDS):
             raise ValueError(text)
         unit = SECONDS if match[2] else UNITS.get(match[4]) or self.unit or SECONDS
         number = float(match[3].replace(",", "."))
-        if not math.isfinite(number) or (unit == MILLISECONDS and THOUSANDS.fullmatch(match[3])):
+        is_ambiguous = unit == MILLISECONDS and THOUSANDS.fullmatch(match[3]) and self._may_group_thousands
+        if is_ambiguous or not math.isfinite(number):
             raise ValueError(text)
         return 3600 * int(match[1] or 0) + 60 * int(match[2] or 0) + number * IN_SECONDS[unit]
+
+    @cached_property
+    def _may_group_thousands(self) -> bool:
+        """1.500 ms may be 1500, unless the column has such a number as 2500."""
+        return not any(re.match(r"\s*\d{4}", cell) for cell in self.cells)
 
     def readable(self) -> dict[int, float]:
         """The first rows' values."""
@@ -173,8 +182,8 @@ class Timing:
         return ((int(first), int(last)), None) if self.start.unit == SAMPLES else (None, (first, last))
 
     def _unreadable(self, row: int) -> TimeFault:
-        forms = {SAMPLES: "numbers of samples", MILLISECONDS: "12500, with no commas"}
-        form = forms.get((self.start and self.start.unit) or "", "12.5 or 0:01:12.5")
+        units = {column.unit for column in self._used.values()}
+        form = "12500, with no commas or points" if units & {SAMPLES, MILLISECONDS} else "12.5 or 0:01:12.5"
         written = " and ".join(_example(column, row) for column in self._used.values())
         return TimeFault("unreadable times", f"It has {written}. Write times as {form}.")
 
