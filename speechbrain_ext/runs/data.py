@@ -10,7 +10,7 @@ from data_prep.clip_tags import has_tags, tagged_text
 from data_prep.clips import Clip
 from data_prep.corpus import read_corpus
 from data_prep.errors import InputError
-from data_prep.own_split import SEEN_SPEAKERS
+from data_prep.own_split import AS_GIVEN, SEEN_SPEAKERS
 from data_prep.reading import ReadOptions, as_list
 from data_prep.splits import Fold, Split, own_parts, own_split_names, sample_across_speakers, split_corpus
 from speechbrain_ext.progress import say
@@ -102,10 +102,10 @@ class RunData:
 
 def _split(clips: list[Clip], hparams: dict[str, Any], for_training: bool) -> Split:
     """An evaluation tests the clips that a training on the corpus's own split would."""
-    options = hparams["seed"], hparams["stratify_by"], hparams["split_by"]
+    folds, seed, stratify_by, split_by = (hparams[key] for key in ("folds", "seed", "stratify_by", "split_by"))
     if for_training:
-        return split_corpus(clips, hparams["folds"], *options)
-    if hparams["folds"] is None and (parts := own_parts(clips, *options)):
+        return split_corpus(clips, folds, seed, stratify_by, split_by)
+    if folds is None and (parts := own_parts(clips, seed, stratify_by, AS_GIVEN if split_by == AS_GIVEN else None)):
         return Split([Fold([], [], parts.test)], parts.seen_speakers, notes=parts.notes)
     return Split([Fold([], [], _test_part(clips))])
 
