@@ -38,7 +38,7 @@ class ReadOptions:
     def of(cls, settings: Mapping[str, Any]) -> ReadOptions:
         """From a command's or a recipe's settings of the same names."""
         names = "audio_column", "text_column", "speaker_column", "id_column", "tags_column", "subset", "language"
-        texts = {name: _as_text(settings[name]) for name in names if settings.get(name) is not None}
+        texts: dict[str, Any] = {name: _as_text(settings[name]) for name in names if settings.get(name) is not None}
         return cls(
             **texts,
             tiers=as_list(settings["tiers"]),

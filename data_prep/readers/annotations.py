@@ -42,7 +42,7 @@ def parse_subtitles(path: Path) -> Annotations:
     subtitles = webvtt.from_buffer(io.StringIO(read_text(path)), path.suffix.lower()[1:])
     if subtitles.parse_issues:
         raise InputError("; ".join(map(str, subtitles.parse_issues[:5])))
-    by_voice = defaultdict(list)
+    by_voice: dict[str, list[Span]] = defaultdict(list)
     for caption in subtitles.captions:
         if CUE_TIME.search(caption.text):  # the parser takes a mistyped cue for more text of the one before
             raise InputError(f"the cue after the one at {caption.start} has a mistyped line of times")

@@ -4,6 +4,7 @@ import io
 import re
 import struct
 from pathlib import Path
+from typing import Any
 
 from data_prep.errors import InputError
 from data_prep.readers.annotations import GAPS_TIER, Annotations, Span, Tier
@@ -91,6 +92,6 @@ def _binary(file: io.BytesIO) -> Tiers:
     for _ in range(unpack("i")[0] if has_tiers else 0):
         is_intervals = unpack(f"{unpack('B')[0]}s")[0] == b"IntervalTier"
         name, (*_, count) = string(), unpack("ddi")
-        entries = [(*unpack("dd" if is_intervals else "d"), string()) for _ in range(count)]
+        entries: list[Any] = [(*unpack("dd" if is_intervals else "d"), string()) for _ in range(count)]
         tiers.append((name, entries if is_intervals else []))
     return tiers

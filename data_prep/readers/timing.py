@@ -40,7 +40,6 @@ IN_MANIFESTS = re.compile(r"(start|begin|onset|offset|end|stop)(_?time)?(_m?s)?|
 LOOKED_AT = 1000
 SAME_SECONDS = 0.011
 SHORTEST_CLIP_MS = 100
-Segment, Times = tuple[int, int] | None, tuple[float, float] | None
 
 
 @dataclass(frozen=True)
@@ -164,7 +163,7 @@ class Timing:
     def describe(self) -> str:
         return ", ".join(f"{role} {column.name!r} in {column.unit}" for role, column in self._used.items())
 
-    def of(self, row: int) -> tuple[Segment, Times]:
+    def of(self, row: int) -> tuple[tuple[int, int] | None, tuple[float, float] | None]:
         """In samples or in seconds. Both are None for a whole file."""
         if not self.start or not (closing := self.end or self.duration):
             return None, None
