@@ -40,9 +40,12 @@ def count_errors(
     references: Sequence[str],
     hypotheses: Sequence[str],
     measure: str,
-    confusions: Counter[tuple[str, str]] | None = None,
+    confusions: Counter[str] | None = None,
 ) -> Counts:
-    """Count on normalised text. Each error is added to `confusions` as (said, written), with "" for nothing."""
+    """Count on normalised text. Each error is added to `confusions` as "said written", where either may be empty.
+
+    Strings are counted much faster than pairs of them.
+    """
     tokenize, kind = TOKENIZERS[measure], itemgetter(0)
     numbers: list[int] = []
     confused = []
@@ -51,8 +54,8 @@ def count_errors(
         numbers += len(said), len(written), len(edits), list(map(kind, edits)).count("replace")
         if confusions is not None:
             for edit, i, j in edits:
-                confused.append(("" if edit == "insert" else said[i], "" if edit == "delete" else written[j]))
-            if len(confused) > 100_000:
+                confused.append(f"{'' if edit == 'insert' else said[i]} {'' if edit == 'delete' else written[j]}")
+            if len(confused) > 1_000:
                 confusions.update(confused)
                 confused.clear()
     if confusions is not None:

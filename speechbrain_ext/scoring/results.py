@@ -274,7 +274,7 @@ def _score_normalizer(
     if not any(references):
         raise InputError(f"The normaliser '{normalizer}' leaves no word of the references. Choose another.")
     leading, measure = normalizer == results["normalizers"][0], results["measure"]
-    confusions: dict[str, Counter[tuple[str, str]]] = {system: Counter() for system in hypotheses if leading}
+    confusions: dict[str, Counter[str]] = {system: Counter() for system in hypotheses if leading}
     mixed = measure == "mer" or any(map(has_unspaced_script, hypotheses.values()))
     counts = {
         name: {
@@ -330,8 +330,8 @@ def _totals(counts: Counts, rate: Estimate, rows: Any) -> dict[str, Any]:
     return {**{name: int(getattr(counts, name)[rows].sum()) for name in names}, "ci": rate.interval(least=0)}
 
 
-def _most_frequent(confusions: Counter[tuple[str, str]]) -> list[dict[str, Any]]:
+def _most_frequent(confusions: Counter[str]) -> list[dict[str, Any]]:
     return [
-        {"reference": said, "hypothesis": written, "count": count}
-        for (said, written), count in confusions.most_common(CONFUSIONS)
+        dict(zip(("reference", "hypothesis", "count"), (*pair.split(" "), count), strict=True))
+        for pair, count in confusions.most_common(CONFUSIONS)
     ]
