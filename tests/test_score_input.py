@@ -154,7 +154,9 @@ def write_run(folder, tuned, clips=range(12), said="a b c d", **settings):
         folder / "predictions.csv"
     )
     facts = {"settings": {"output_folder": str(folder), "seed": 1, **settings}, "versions": {"torch": "2"}}
-    write_files(folder, {"results.json": json.dumps({"normalizers": ["basic"], "headline": None, "run": facts})})
+    write_files(
+        folder, {"results.json": json.dumps({"normalizers": ["clean", "basic"], "headline": None, "run": facts})}
+    )
 
 
 @pytest.mark.parametrize("file", ["", "/predictions.csv"])
@@ -165,6 +167,7 @@ def test_two_runs_stand_side_by_side(run, tmp_path, file):
     assert rates(found) == {"slow/fine_tuned": 50, "zero_shot": 75, "fast/fine_tuned": 25}
     assert found["differences"] == {"lr": {"slow": 0.1, "fast": 0.2}, "corpus": {"slow": "tapes", "fast": "more"}}
     assert (found["clips"], found["normalizers"], found["groups"]) == (9, ["basic"], {})
+    assert "normaliser 'clean' is a function" in found["notes"][-1]
     printed = run(f"slow{file}", f"fast{file}", "--report", "a.html")
     for text in (printed, (tmp_path / "a.html").read_text()):
         assert "fast/fine_tuned has a WER of 25.0% against 50.0% for slow/fine_tuned" in text

@@ -102,8 +102,7 @@ def run(options: argparse.Namespace) -> None:
     )
     scored = score(predictions, scoring)
     results = scored.results
-    if runs.had_equivalents and not options.equivalents:
-        results["notes"].append("The run was scored with equivalent spellings. Pass that file as --equivalents.")
+    results["notes"] += runs.unrepeated(bool(options.equivalents))
     if runs.differences:
         results["differences"] = runs.differences
     if options.regression:

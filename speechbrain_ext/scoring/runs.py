@@ -13,6 +13,7 @@ from speechbrain_ext.scoring.paths import distinct_names, public_settings
 from speechbrain_ext.scoring.prediction_tables import PREDICTIONS, read_predictions, table_path
 from speechbrain_ext.scoring.predictions import AFTER, Predictions
 from speechbrain_ext.scoring.seen_sentences import IN_TRAINING
+from speechbrain_ext.text.normalizers import NORMALIZERS
 
 SHOWN_DIGITS = 12
 AS_IN_THE_RUN = ("normalizers", "letters", "language", "spoken_brackets", "draws", "seed", "interval")
@@ -34,11 +35,17 @@ class Runs:
         results = next(filter(None, self.results), {})
         bootstrap, settings = results.get("bootstrap", {}), results.get("run", {}).get("settings", {})
         found = results | bootstrap | {"interval": bootstrap.get("method"), "language": settings.get("language")}
+        found["normalizers"] = [name for name in found.get("normalizers", ()) if name in NORMALIZERS] or None
         return {name: found[name] for name in AS_IN_THE_RUN if found.get(name) is not None}
 
-    @property
-    def had_equivalents(self) -> bool:
-        return any(found.get("run", {}).get("settings", {}).get("equivalents") for found in self.results)
+    def unrepeated(self, equivalents_given: bool) -> list[str]:
+        """Notes on what the runs were scored with that their results only name."""
+        own = [name for found in self.results for name in found.get("normalizers", ()) if name not in NORMALIZERS]
+        notes = [f"The run's own normaliser '{name}' is a function, and is left out." for name in dict.fromkeys(own)]
+        had_equivalents = any(found.get("run", {}).get("settings", {}).get("equivalents") for found in self.results)
+        if had_equivalents and not equivalents_given:
+            notes.append("The run was scored with equivalent spellings. Pass that file as --equivalents.")
+        return notes
 
 
 def is_run(path: Path) -> bool:
