@@ -1,6 +1,7 @@
 """What counts as a letter, in scores, alphabets, language models and targets. The sentences were written for this."""
 
 import json
+import shlex
 import unicodedata
 
 import numpy as np
@@ -141,6 +142,12 @@ def test_the_notes_say_what_is_kept_and_what_is_dropped():
     assert kept == 'Counted as letters (--letters "a:a"): : as in ma:ta.'
     assert all(part in dropped for part in ("- as in well-known", ": as in ta:", "U+200C as in می\u200cروم"))
     assert conventions.notes([conventions.normalizer("none")]) == []
+
+
+def test_the_printed_option_can_be_pasted_into_a_shell():
+    conventions = Conventions.of(["!gam ta'"])
+    option = conventions.letter_notes()[0].partition("(")[2].partition(")")[0]
+    assert Letters.read(shlex.split(option)[1]) == conventions.letters
 
 
 def test_targets_keep_the_letters():

@@ -15,7 +15,7 @@ from data_prep.errors import InputError
 from data_prep.files import files_under, read_text
 from data_prep.markup import Markup
 from data_prep.reading import Reading
-from data_prep.tables import read_table
+from data_prep.tables import read_table, unquoted
 
 # Socioeconomic group 0 means that the speaker was not grouped.
 SPEAKER = r"(?P<site>[A-Z]{3})_se(?:0|(?P<socioeconomic_group>\d))_ag(?P<age_group>\d)_(?P<gender>[fmn])_\d+"
@@ -111,10 +111,12 @@ def _merged(clip: Clip, speaker: str, text: str, times: tuple[float, float]) -> 
 
 def _lines(file: Path, reading: Reading) -> Iterator[tuple[str, str, str, str, tuple[float, float]]]:
     for number, line in enumerate(read_text(file).split("\n"), 1):
-        if line.strip() and not line.startswith("Line\t"):
+        # The release quotes nothing, so only a line whose number is quoted was saved with quotes.
+        cells = [(unquoted(cell) if line.startswith('"') else cell).strip() for cell in line.strip().split("\t")]
+        if any(cells) and cells[0].lower() != "line":
             origin = f"{file}, line {number}"
             try:
-                index, speaker, start, content, end = line.strip().split("\t")
+                index, speaker, start, content, end = cells[:5]
                 times = float(start), float(end)
             except ValueError:
                 reading.fault(

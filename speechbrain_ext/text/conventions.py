@@ -1,6 +1,5 @@
 """How a corpus is written: its letters, its markup and its accepted spellings. Scores and models all go by these."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -76,7 +75,8 @@ class Conventions:
             for mark, places in self.letters.places.items()
         ] + ["ı, whose capital is I"] * self.letters.dotless_i
         option = str(self.letters)
-        quoted = shlex.quote(option) if set(option) & set('!`$"\\') else f'"{option}"'
+        # A shell reads these even between double quotes. A curly apostrophe is read as a straight one.
+        quoted = f"'{option.replace("'", '\u2019')}'" if set(option) & set('!$"\\') else f'"{option}"'
         return [f"Counted as letters (--letters {quoted}): {'; '.join(shown)}."] if shown else []
 
     def _dropped_notes(self, normalizer: Normalizer) -> list[str]:

@@ -112,7 +112,7 @@ class CorpusMarks:
     @cached_property
     def _uses(self) -> dict[str, list[Use]]:
         """By the mark as it is typed. Each has a sample of its own rows, so that a rare one is not missed."""
-        rows = defaultdict(list)
+        rows = defaultdict[str, list[str]](list)
         for start in range(0, len(self.transcripts), ROWS_PER_MARK):
             block = self.transcripts[start : start + ROWS_PER_MARK]
             joined = " ".join(block)
