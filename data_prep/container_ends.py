@@ -9,7 +9,7 @@ from typing import BinaryIO, Literal
 NEAR_LIMIT = 2**16
 MOST_CHUNKS = 64
 MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
-OGG_PAGE = re.compile(rb"OggS\0([\0-\7]).{8}(.{4}).{8}(.)", re.DOTALL)
+OGG_PAGE = re.compile(rb"OggS\0(?P<flags>[\0-\7])(?P<granule>.{8})(?P<serial>.{4}).{8}(?P<segments>.)", re.DOTALL)
 LONGEST_OGG_PAGE, END_OF_STREAM = 65307, 4
 ID3V1_BYTES = 128
 
@@ -70,8 +70,8 @@ def end_before_zeros(file: FileView) -> int:
 
 def is_chained_ogg(file: FileView) -> bool:
     """Whether it ends in another stream than it began with, as files that were joined do."""
-    first, last = OGG_PAGE.match(file.at(0, 32)), _last_ogg_page(file, file.size)
-    return bool(first and last and first[2] != last[0][2])
+    first, last = OGG_PAGE.match(file.at(0, 32)), last_ogg_page(file, file.size)
+    return bool(first and last and first["serial"] != last[0]["serial"])
 
 
 def id3_bytes(file: FileView) -> int:
@@ -117,20 +117,20 @@ def _matroska_end(head: bytes) -> int:
 
 def _ogg_end(file: FileView) -> int:
     """Live recorders do not mark their last page as such, but they finish it, and nothing follows it."""
-    if not (last := _last_ogg_page(file, end_before_zeros(file))):
+    if not (last := last_ogg_page(file, end_before_zeros(file))):
         return file.size
     page, end = last
-    is_last = page[1][0] & END_OF_STREAM or file.size - end in (0, ID3V1_BYTES)
+    is_last = page["flags"][0] & END_OF_STREAM or file.size - end in (0, ID3V1_BYTES)
     return end if is_last else file.size + LONGEST_OGG_PAGE
 
 
-def _last_ogg_page(file: FileView, before: int) -> tuple[re.Match[bytes], int] | None:
+def last_ogg_page(file: FileView, before: int) -> tuple[re.Match[bytes], int] | None:
     """Its header, and where it should end."""
     start = max(0, before - 2 * LONGEST_OGG_PAGE)
     tail = file.at(start, before - start)
     found = len(tail)
     while (found := tail.rfind(b"OggS", 0, found)) >= 0:
         if page := OGG_PAGE.match(tail, found):
-            lengths = tail[page.end() : page.end() + page[3][0]]
-            return page, start + page.end() + page[3][0] + sum(lengths)
+            lengths = tail[page.end() : page.end() + page["segments"][0]]
+            return page, start + page.end() + page["segments"][0] + sum(lengths)
     return None

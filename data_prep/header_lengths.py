@@ -1,13 +1,16 @@
-"""The length of a plain WAV or FLAC file that is plainly whole. FFmpeg takes several times as long to open one."""
+"""The length of a WAV, FLAC or Opus file that is plainly whole. FFmpeg takes several times as long to open one."""
 
 import re
 import struct
 import sys
 
-from data_prep.container_ends import FileView, chunks
+from data_prep.container_ends import OGG_PAGE, FileView, chunks, last_ogg_page
 
 INTEGERS, FLOATS, EXTENSIBLE = 1, 3, 0xFFFE
 WAVE_SAMPLES = {(INTEGERS, 8), (INTEGERS, 16), (INTEGERS, 24), (INTEGERS, 32), (FLOATS, 32), (FLOATS, 64)}
+OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
+# At 48 kHz, by the first five bits of a packet (RFC 6716, table 2).
+OPUS_FRAME_SAMPLES = (480, 960, 1920, 2880) * 3 + (480, 960) * 2 + (120, 240, 480, 960) * 4
 
 
 def header_length(file: FileView) -> tuple[int, int] | None:
@@ -15,7 +18,32 @@ def header_length(file: FileView) -> tuple[int, int] | None:
     head = file.at(0, 26)
     if head[:4] == b"RIFF" and head[8:12] == b"WAVE":
         return _wave_length(file)
+    if head[:4] == b"OggS" and file.size > 64:
+        return _opus_length(file)
     return _flac_length(file, head) if head[:4] == b"fLaC" and len(head) == 26 else None
+
+
+def opus_header(header: bytes) -> tuple[int, int]:
+    """How many samples at 48 kHz are not played, and the rate in which manifests count, as libsndfile does."""
+    pre_skip, recorded = struct.unpack_from("<HI", header, 10)
+    return pre_skip, next((rate for rate in OPUS_RATES if rate >= recorded), OPUS_RATES[-1])
+
+
+def _opus_length(file: FileView) -> tuple[int, int] | None:
+    """The last page counts the samples, provided that the first one of sound counts only its own."""
+    head, last = file.at(0, 2**14), last_ogg_page(file, file.size)
+    if head[28:36] != b"OpusHead" or not last or last[1] != file.size or last[0]["serial"] != head[14:18]:
+        return None
+    for page in OGG_PAGE.finditer(head):
+        if (granule := int.from_bytes(page["granule"], "little", signed=True)) > 0:
+            lengths = head[page.end() : (start := page.end() + page["segments"][0])]
+            held = (len(lengths) - lengths.count(255)) * OPUS_FRAME_SAMPLES[
+                int.from_bytes(head[start : start + 1]) >> 3
+            ]
+            pre_skip, rate = opus_header(head[28:])
+            samples = (int.from_bytes(last[0]["granule"], "little", signed=True) - pre_skip) * rate // OPUS_RATES[-1]
+            return (samples, rate) if start < len(head) and granule <= held and samples > 0 else None
+    return None
 
 
 def _wave_length(file: FileView) -> tuple[int, int] | None:

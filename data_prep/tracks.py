@@ -13,6 +13,7 @@ import numpy as np
 from av.stream import Discard, Disposition
 
 from data_prep.container_ends import FileView, end_before_zeros, id3_bytes, is_chained_ogg, stated_end
+from data_prep.header_lengths import opus_header
 from data_prep.reading import stamp
 from data_prep.sample_blocks import joined_blocks
 
@@ -31,7 +32,6 @@ OPTIONS = {
     "protocol_whitelist": "none",
     "max_probe_packets": "1",  # or each WAV is searched for 4 ms for compressed audio in disguise
 }
-OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
 # A codec needs some frames to settle after a seek.
 RUN_UP_SECONDS = 0.5
 # Timestamps are rounded, and wander. As in FFmpeg's own tools, less than this is neither a gap nor an overlap.
@@ -88,10 +88,8 @@ class Track:
         self.rate: int = codec.rate
         """The one in which positions are counted."""
         if self.format == "ogg" and codec.name == "opus":
-            # Opus is always decoded at 48 kHz. Manifests count in its header's rate, as libsndfile and lhotse do.
-            recorded = int.from_bytes(codec.extradata[12:16], "little")
-            self.rate = next((rate for rate in OPUS_RATES if rate >= recorded), codec.rate)
-            self._unplayed = int.from_bytes(codec.extradata[10:12], "little") + max(0, stream.start_time or 0)
+            pre_skip, self.rate = opus_header(codec.extradata)  # it is decoded at 48 kHz, whatever its header says
+            self._unplayed = pre_skip + max(0, stream.start_time or 0)
         if "pcm" not in codec.name and self.format not in ("wav", "mov"):  # where zeros cannot be silence
             self._file.size = end_before_zeros(self._file)
         self._tick = float(stream.time_base)
@@ -227,7 +225,7 @@ class Track:
                 bad += 1
                 continue
             for frame in frames:
-                if bad > MOST_BAD_PACKETS:
+                if bad > (0 if self.is_lossless else MOST_BAD_PACKETS):
                     raise TrackError(UNREADABLE)
                 if (own := (frame.format.name, frame.layout.name, frame.rate)) == form:
                     yield frame

@@ -258,14 +258,24 @@ def test_the_best_of_a_recordings_namesakes_is_chosen_by_content(tmp_path):
 
 @settings(max_examples=60)
 @given(
-    st.sampled_from([("FLAC", "PCM_16"), ("FLAC", "PCM_24"), ("WAV", "PCM_U8"), ("WAV", "FLOAT"), ("WAVEX", "PCM_24")]),
+    st.sampled_from(
+        [
+            ("FLAC", "PCM_16"),
+            ("FLAC", "PCM_24"),
+            ("WAV", "PCM_U8"),
+            ("WAV", "FLOAT"),
+            ("WAVEX", "PCM_24"),
+            ("OGG", "OPUS"),
+        ]
+    ),
     st.integers(1, 20_000) | st.sampled_from([4096, 4097, 600_000]),
     st.integers(1, 3),
     st.integers(2, 9000),
 )
 def test_a_header_gives_the_length_that_ffmpeg_does_and_none_for_a_cut_file(kind, samples, channels, lost):
+    samples = min(samples, 50_000) if "OPUS" in kind else samples  # it is slow to encode
     noise = np.random.default_rng(samples).normal(0, 0.1, (samples, channels))
-    soundfile.write(file := io.BytesIO(), noise, 22050, kind[1], format=kind[0])
+    soundfile.write(file := io.BytesIO(), noise, 24000, kind[1], format=kind[0])
     with open_track(file) as track:
-        assert header_length(FileView(file)) == (track.measure(), track.rate) == (samples, 22050)
+        assert header_length(FileView(file)) == (track.measure(), track.rate) == (samples, 24000)
     assert header_length(FileView(io.BytesIO(file.getvalue()[:-lost]))) is None
