@@ -156,7 +156,7 @@ class RunFolder:
         predictions.write(self.path / f"{prefix}predictions.csv")
         predictions, _ = strip_tags(predictions)
         for system, texts in predictions.hypotheses.items():
-            stats = SpeakerErrorRateStats(normalizer=normalizer, draws=1)
+            stats = SpeakerErrorRateStats(normalizer=normalizer, draws=1, count_blank=False)
             stats.append(predictions.ids, texts, predictions.references)
             with atomically(self.path / f"wer_{prefix}{system}.txt") as path, path.open("w", encoding="utf-8") as file:
                 stats.write_stats(file)
