@@ -12,7 +12,11 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 # A float is NaN or infinite when all the bits of its exponent are set. numpy has no bfloat16, so we read the bits.
-EXPONENT_BITS: dict[str, np.unsignedinteger] = {"F32": np.uint32(0x7F80_0000), "F16": np.uint16(0x7C00), "BF16": np.uint16(0x7F80)}
+EXPONENT_BITS: dict[str, np.unsignedinteger] = {
+    "F32": np.uint32(0x7F80_0000),
+    "F16": np.uint16(0x7C00),
+    "BF16": np.uint16(0x7F80),
+}
 CHUNK_BYTES = 2**20
 DISK_BLOCK, SHORTEST_TAIL = 4096, 64
 DENSE_VALUES = 32
