@@ -50,8 +50,8 @@ def scoring_options(hparams: dict[str, Any]) -> ScoringOptions:
 
 def conventions_of(hparams: Mapping[str, Any], corpus: Sequence[Clip]) -> Conventions:
     """One set for a whole run: its targets, its choice of checkpoint and its scores."""
-    options = (hparams[key] for key in ("letters", "language", "spoken_brackets"))
-    return Conventions.of([clip.text for clip in corpus], *options, _equivalents(hparams))
+    options = {key: hparams[key] for key in ("letters", "language", "spoken_brackets")}
+    return Conventions.of([clip.text for clip in corpus], **options, equivalents=_equivalents(hparams))
 
 
 def _equivalents(hparams: Mapping[str, Any]) -> Equivalents:
