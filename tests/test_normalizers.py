@@ -93,3 +93,7 @@ def test_targets_change_only_a_corpus_in_capitals():
     assert as_whisper_writes(["YES", "NO"])("WE SAW WHAT I'D DONE") == " We saw what I'd done"
     texts = ['It cost $5, {noise} "ok"\nthen', "NASA", "Fine"]
     assert list(map(as_whisper_writes(texts), texts)) == [f" {text}" for text in texts]
+
+
+def test_a_row_may_hold_the_character_that_joins_rows():
+    assert normalize_all("strict", ["a\0b", "", "ĳ 𝐚"]) == ["a b", "", "ij a"]

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ class Counts:
 
 
 def has_unspaced_script(texts: Sequence[str]) -> bool:
-    return any(UNSPACED_CHARACTER.search(text) for text in texts if not text.isascii())
+    return any(map(UNSPACED_CHARACTER.search, filterfalse(str.isascii, texts)))
 
 
 def count_errors(
@@ -46,16 +46,20 @@ def count_errors(
 
     Strings are counted much faster than pairs of them.
     """
-    tokenize, kind = TOKENIZERS[measure], itemgetter(0)
+    tokenize = TOKENIZERS[measure]
     numbers: list[int] = []
     confused = []
     for said, written in zip(map(tokenize, references), map(tokenize, hypotheses), strict=True):
-        edits: list[Any] = Levenshtein.editops(said, written).as_list()
-        numbers += len(said), len(written), len(edits), list(map(kind, edits)).count("replace")
+        edits: list[Any] = [] if said == written else Levenshtein.editops(said, written).as_list()
+        replaced = 0
+        for edit, _, _ in edits:
+            if edit == "replace":
+                replaced += 1
+        numbers += len(said), len(written), len(edits), replaced
         if confusions is not None:
             for edit, i, j in edits:
                 confused.append(f"{'' if edit == 'insert' else said[i]} {'' if edit == 'delete' else written[j]}")
-            if len(confused) > 1_000:
+            if len(confused) > 20_000:
                 confusions.update(confused)
                 confused.clear()
     if confusions is not None:

@@ -16,9 +16,17 @@ def looping_rows(references: Sequence[str], hypotheses: Sequence[str], character
     return [
         row
         for row in np.flatnonzero(characters.insertions >= MIN_CHARACTERS).tolist()
-        if (span := _longest_repeat(hypotheses[row])) >= MIN_CHARACTERS
+        if _may_loop(hypotheses[row])
+        and (span := _longest_repeat(hypotheses[row])) >= MIN_CHARACTERS
         and span - _longest_repeat(references[row]) >= MIN_CHARACTERS
     ]
+
+
+def _may_loop(text: str) -> bool:
+    """In four copies of a phrase, the first three also occur one copy later. That is far quicker to rule out."""
+    text, width = f"{text} ", MIN_CHARACTERS * 3 // 4
+    starts = range(len(text) - width + 1)
+    return len({text[start : start + width] for start in starts}) < len(starts)
 
 
 def _longest_repeat(text: str) -> int:

@@ -9,16 +9,19 @@ from typing import Any
 
 from data_prep.errors import InputError
 
+SEPARATOR = re.compile(r"[/\\]")
 # From any system, since a table is often scored on another machine than the one that wrote it.
 PATH = re.compile(r"\s*(?:[A-Za-z]:[/\\]|\\\\|(?:file:|~\w*|\.\.)[/\\]|/[^/]+/+[^/]|/\w.*\.\w+$|\w+://)")
 
 
 def last_part(path: str) -> str:
-    return re.split(r"[/\\]", path.partition("?")[0].rstrip("/\\ "))[-1]
+    return SEPARATOR.split(path.partition("?")[0].rstrip("/\\ "))[-1]
 
 
 def without_paths(names: Sequence[str]) -> list[str]:
     """Each path as its file's name, with a number where that would not tell it from another."""
+    if not SEPARATOR.search("".join(names)):
+        return list(names)
     short = [last_part(name) if PATH.match(name) else name for name in names]
     counts = Counter(short)
     return [
@@ -54,4 +57,4 @@ def public_settings(value: Any) -> Any:
 
 def _is_path(text: str) -> bool:
     """A name on the Hub has one slash, and is no file here."""
-    return bool(PATH.match(text)) or len(re.findall(r"[/\\]", text)) > 1 or os.path.exists(text.strip())
+    return bool(PATH.match(text)) or len(SEPARATOR.findall(text)) > 1 or os.path.exists(text.strip())

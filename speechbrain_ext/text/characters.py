@@ -9,10 +9,8 @@ ROW_BREAK = "\0"
 ASCII = bytes(range(128))
 # Ligatures, Arabic presentation forms, and full-width, half-width and mathematical letters. NFKC is kept from all
 # else, since it would also turn the IPA's tʰ into th.
-PRESENTATION_FORMS = re.compile(
-    "[\u0132\u0133\u0149\u017f\u01c4-\u01cc\u01f1-\u01f3\u0587\ufb00-\ufdff\ufe70-\ufefc\uff01-\uffee"
-    "\U0001d400-\U0001d7ff]+"
-)
+LIGATURES = "\u0132\u0133\u0149\u017f\u01c4\u01c5\u01c6\u01c7\u01c8\u01c9\u01ca\u01cb\u01cc\u01f1\u01f2\u01f3\u0587"
+PRESENTATION_FORMS = re.compile(f"[{LIGATURES}\ufb00-\ufdff\ufe70-\ufefc\uff01-\uffee\U0001d400-\U0001d7ff]+")
 USUAL_FORMS = {
     **dict.fromkeys("\u0640\u034f\ufe0e\ufe0f", ""),  # the tatweel, the grapheme joiner, and emoji's selectors
     **dict.fromkeys("`\u00b4\u2032\u201b", "'"),
@@ -36,10 +34,9 @@ class CharacterRule:
     def __call__(self, text: str) -> str:
         encoded = text.encode(errors="replace").translate(self.table, self.deleted)
         text = encoded.decode()
-        others = set(encoded.translate(None, ASCII).decode())
-        for replacement in ("", " "):
-            if found := "".join(sorted(char for char in others if self.rule(char) == replacement)):
-                text = re.sub(f"[{found}]", replacement, text)
+        for char in set(encoded.translate(None, ASCII).decode()):
+            if (replacement := self.rule(char)) != char:
+                text = text.replace(char, replacement)
         while "  " in text:
             text = text.replace("  ", " ")
         return text.strip()
@@ -75,11 +72,17 @@ def lower_case(text: str) -> str:
 
 def plain_forms(text: str) -> str:
     """Each letter in its usual code points, whatever keyboard or typesetter it came from."""
-    if not text.isascii() and PRESENTATION_FORMS.search(text.encode(errors="replace").translate(None, ASCII).decode()):
+    if not text.isascii() and _may_have_presentation_forms(text):
         text = PRESENTATION_FORMS.sub(lambda forms: unicodedata.normalize("NFKC", forms[0]), text)
     if "\u0329" in text:
         text = LINE_FOR_UNDER_DOT.sub("\u0323", unicodedata.normalize("NFD", text))
     return _replaced(text, USUAL_FORMS)
+
+
+def _may_have_presentation_forms(text: str) -> bool:
+    """Far faster than the pattern. In UTF-8, all but the `LIGATURES` start with one of two bytes."""
+    encoded = text.encode(errors="replace")
+    return b"\xef" in encoded or b"\xf0" in encoded or any(map(text.__contains__, LIGATURES))
 
 
 def _replaced(text: str, replacements: dict[str, str]) -> str:

@@ -68,7 +68,9 @@ class Normalizer:
         rows = list(texts)
         for row in () if self.is_literal else self.markup.rows_to_clean(rows):
             rows[row] = TAG.sub(" ", self.markup.clean(rows[row]).text)
-        text = ROW_BREAK.join([row.replace(ROW_BREAK, " ") for row in rows])
+        text = ROW_BREAK.join(rows)
+        if text.count(ROW_BREAK) >= len(rows):  # a row has one of its own
+            text = ROW_BREAK.join([row.replace(ROW_BREAK, " ") for row in rows])
         return text if self.is_literal else self.letters.protected(text)
 
 
