@@ -164,3 +164,14 @@ def test_a_language_model_is_fitted_to_the_letters_also_after_saving(tmp_path):
         CTCDecoder.build(labels, options, [])
     CTCDecoder.build(labels, options, [], Letters.read("a'a")).save(tmp_path / "model")
     assert CTCDecoder.load(tmp_path / "model").fusion.lexicon["word"].max() > 0
+
+
+@pytest.mark.parametrize(
+    ("word", "mark"),
+    [("≠nu", "≠"), ("/gam", "/"), ("↓ma", "↓"), ("ba↗", "↗"), ("ma^", "^"), ("-ma", "-"), ("=ku", "=")],
+)
+def test_a_mark_that_is_dropped_from_the_edge_of_a_word_is_named_and_can_be_kept(word, mark):
+    conventions = Conventions.of([f"ta {word} ki, (na) “lo”."])
+    (note, _) = conventions.notes([conventions.normalizer("tone_aware")])
+    assert note.startswith(f"Not counted as letters under tone_aware: {mark} as in {word}. ")
+    assert not same(word, word.replace(mark, ""), "tone_aware", letters=word)

@@ -68,8 +68,9 @@ class CorpusMarks:
         commonest = []
         for mark, uses in self._uses.items():
             counted = letters.where_letter(mark)
-            may_end = mark == "'" or (mark in LENGTH_MARKS and bool(counted))
-            places = {INSIDE, *[START] * (mark in OFTEN_LETTERS), *[END] * may_end} - counted
+            may_start = mark in OFTEN_LETTERS or mark == "-" or _is_symbol(mark)
+            may_end = mark == "'" or _is_symbol(mark) or (mark in LENGTH_MARKS and bool(counted))
+            places = {INSIDE, *[START] * may_start, *[END] * may_end} - counted
             lost = [use for use in uses if use.place in places and (use.place == INSIDE or use.mark not in TYPED_AS)]
             commonest += [max(lost, key=lambda use: (use.place == INSIDE, use.count))] if lost else []
         return sorted(commonest, key=lambda use: -use.count)
@@ -117,7 +118,7 @@ class CorpusMarks:
             block = self.transcripts[start : start + ROWS_PER_MARK]
             joined = " ".join(block)
             for char in sorted(set(joined.encode(errors="replace").translate(None, _UNMARKED).decode())):
-                if (mark := _as_mark(char)) and mark in OFTEN_LETTERS:
+                if (mark := _as_mark(char)) and (mark in OFTEN_LETTERS or _is_symbol(mark)):
                     rows[mark] += [text for text in block if char in text]
                 elif mark and (before_letter := re.compile(rf"{re.escape(char)}[^\W\d]")).search(joined):
                     rows[mark] += filter(before_letter.search, block)
@@ -136,6 +137,11 @@ class CorpusMarks:
                 if (place := place_of(run)) and len(word) <= LONGEST_WORD:
                     in_alphabet = bool(ALPHABETIC.search(word, max(0, run.start() - 1), run.end() + 1))
                     yield Use(word, run[0][0], place, stride * count, in_alphabet)
+
+
+def _is_symbol(mark: str) -> bool:
+    """These punctuate no sentence, and may mark a click or a tone at the edge of a word: ≠nu, ↓ma, ba↗."""
+    return mark in SELDOM_LETTERS or (unicodedata.category(mark)[0] == "S" and mark not in "<>")
 
 
 def _unquoted(quotation: re.Match[str]) -> str:
