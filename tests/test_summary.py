@@ -13,6 +13,7 @@ from speechbrain_ext.scoring.bootstrap import student_tail
 WORDS = 10
 NUMBER = r"([-+]?\d+\.\d)"
 CHANGE = rf"(?:no change|{NUMBER} points(?: \(95% interval {NUMBER} to {NUMBER}\))?, (.+?))\."
+GROUP = r"((?:town|sex) (?:\w\b|\(not given\)))"
 VERDICTS = {
     "a clear gain": "better",
     "a clear loss": "worse",
@@ -129,10 +130,19 @@ def test_each_sentence_agrees_with_the_rows(seed):
             check_change(change, oracle.losses(system, other)[group], oracle.size(group))
             told[system] += 1
         elif match := re.match(
-            rf"(\w+) has more errors than {baseline} in (\d+) more groups?, by up to {NUMBER}", line
+            rf"(\w+) has more errors than {baseline} in (\d+) more groups?, by up to {NUMBER} points, for {GROUP}", line
         ):
             told[match[1]] += int(match[2])
-            assert about(float(match[3])) in list(oracle.losses(match[1], baseline).values())
+            assert float(match[3]) == about(oracle.losses(match[1], baseline)[match[4]])
+        elif match := re.match(
+            rf"(\w+) has more errors than (\w+) in (\d+) groups?\. .*? for {GROUP}.*? at {NUMBER}%.* against {NUMBER}%",
+            line,
+        ):
+            system, other, count, group, after, before = match.groups()
+            losses = oracle.losses(system, other)
+            assert oracle.rate(system) <= oracle.rate(other) + 1e-9
+            assert (int(count), losses[group]) == (len(losses), pytest.approx(max(losses.values())))
+            assert [float(after), float(before)] == [about(oracle.rate(name, group)) for name in (system, other)]
         elif match := re.fullmatch(rf"By .*, no group has more errors with (.+) than with {baseline}\.", line):
             assert not any(oracle.losses(system, baseline) for system in re.split(", | or ", match[1]))
         elif match := re.fullmatch(rf"By .*, (\w+) has a WER of {NUMBER}% in every group\.", line):
@@ -141,7 +151,7 @@ def test_each_sentence_agrees_with_the_rows(seed):
         elif match := re.match(rf"By .*?, the worst groups? for (\w+)\b.*? at {NUMBER}%", line):
             rates = {group: oracle.rate(match[1], group) for group in oracle.groups}
             worst = {group for group, rate in rates.items() if rate > max(rates.values()) - 1e-9}
-            named = set(re.findall(r"(?:town|sex) (?:\w\b|\(not given\))", line))
+            named = set(re.findall(GROUP, line))
             assert float(match[2]) == about(max(rates.values())) and len(worst) < len(rates)
             assert named <= worst and len(named) == min(3, len(worst))
             assert ("small group" in line) == any(oracle.size(group) < 5 for group in named)
@@ -221,3 +231,17 @@ def test_a_normaliser_that_does_not_bear_the_first_out_is_named():
     predictions = Predictions(["we are"] * 6, {"a": ["We are."] * 6, "b": ["we are"] * 6}, list("pqrstu"))
     first, second = formats.summary(score(predictions, ScoringOptions(["none", "strict"])).results)
     assert first.endswith("a clear gain.") and second == "Under strict, the change from a to b is no change."
+
+
+@pytest.mark.parametrize("systems", [("old", "good", "best"), ("vendor", "zero_shot", "fine_tuned")])
+def test_a_group_is_named_that_loses_between_the_two_systems_of_the_first_sentence(systems):
+    rows = [(f"s{n}", "east", 10, 3 + n % 2, n % 2) for n in range(24)]
+    _, second, *_ = formats.summary(scored(rows + [(f"n{n}", "north", 10, 3, 8 + n % 2) for n in range(4)], systems))
+    assert second.startswith(f"{systems[2]} has more errors than {systems[1]} in 1 group.")
+    assert "town north (a small group of 4 speakers), at 85.0% (95% interval" in second
+
+
+def test_the_group_that_lost_most_is_named_though_it_has_one_speaker():
+    rows = [(f"{town}{n}", town, 1, 2 + n % 2) for town in "efgh" for n in range(6)]
+    summary = " ".join(formats.summary(scored([*rows, ("x", "x", 0, 8), *((f"y{n}", "y", 10, 10) for n in range(5))])))
+    assert "by up to 80.0 points, for town x (a small group of 1 speaker)." in summary

@@ -46,6 +46,9 @@ class Group:
     def rate(self, system: str) -> float:
         return self.level["scores"][system]["rate"]
 
+    def rate_in_words(self, system: str) -> str:
+        return f"{self.rate(system):.1f}%{interval_in_words(self.level['scores'][system]['ci'])}"
+
     def change(self, system: str) -> dict[str, Any]:
         return self.level["comparisons"][system]
 
@@ -88,7 +91,7 @@ def _group_findings(results: Results) -> list[str]:
     baseline, systems = next(iter(results["scores"])), systems_of_interest(results)
     scope = f"By {listed(list(dict.fromkeys(group.column for group in groups)))},"
     measure, compared = MEASURE_NAMES[results["measure"]], [system for system in systems if system != baseline]
-    lines, unharmed = [], []
+    lines, unharmed = _losses_within_pair(groups, results), []
     for system in compared:
         if losses := harmed(groups, system):
             lines += _losses(losses, DETAILED_GROUPS if len(compared) == 1 else 1, system, baseline, results)
@@ -98,6 +101,25 @@ def _group_findings(results: Results) -> list[str]:
     if unharmed:
         lines.append(f"{scope} no group has more errors with {listed(unharmed, 'or')} than with {baseline}.")
     return lines
+
+
+def _losses_within_pair(groups: list[Group], results: Results) -> list[str]:
+    """Groups are compared with the first system, and the first sentence may be about two others.
+
+    Then these are the groups that are an exception to it, or with a named pair, those that its system harms.
+    """
+    pair = leading_pair(results)
+    if not pair or next(iter(results["scores"])) in (pair["baseline"], pair["system"]):
+        return []
+    other, system = named_pair(results) or (pair["baseline"], pair["system"])[:: 1 if pair["difference"] <= 0 else -1]
+    if not (losses := [group for group in groups if group.rate(system) - group.rate(other) > ROUNDING]):
+        return []
+    group = max(losses, key=lambda group: group.rate(system) - group.rate(other))
+    after, before = (group.rate_in_words(name) for name in (system, other))
+    return [
+        f"{system} has more errors than {other} in {counted(len(losses), 'group')}. The largest difference is for "
+        f"{group.name} ({group.size}), at {after} against {before}."
+    ]
 
 
 def loss_in_words(group: Group, system: str, baseline: str, results: Results) -> str:
@@ -113,9 +135,12 @@ def _losses(losses: list[Group], detailed: int, system: str, baseline: str, resu
         for group in losses[:detailed]
     ]
     if rest := losses[detailed:]:
-        most = max(group.change(system)["difference"] for group in rest)
-        count = counted(len(rest), "more group")
-        line = f"{system} has more errors than {baseline} in {count}, by up to {most:.1f} points."
+        # A group of one speaker has no interval, and so can come late however much it lost.
+        most = max(rest, key=lambda group: group.change(system)["difference"])
+        line = (
+            f"{system} has more errors than {baseline} in {counted(len(rest), 'more group')}, by up to "
+            f"{most.change(system)['difference']:.1f} points, for {most.name} ({most.size})."
+        )
         likely = [f"{group.name} ({group.size})" for group in rest if excludes_zero(group.change(system)["ci"])]
         lines.append(f"{line} The interval is above zero for: {'; '.join(likely)}." if likely else line)
     return lines
@@ -131,9 +156,8 @@ def _worst(groups: list[Group], system: str, measure: str) -> str:
         names += [f"{len(worst) - NAMED_TIES} more"] * (len(worst) > NAMED_TIES)
         return f"the worst groups for {system}, each at {highest:.1f}%, are {listed(names)}."
     (group,) = worst
-    rate = f"{highest:.1f}%{interval_in_words(group.level['scores'][system]['ci'])}"
     small = f", {group.size}" * group.level["too_small"]
-    return f"the worst group for {system} is {group.name}, at {rate}{small}."
+    return f"the worst group for {system} is {group.name}, at {group.rate_in_words(system)}{small}."
 
 
 def _blank_references(results: Results) -> list[str]:
