@@ -11,7 +11,15 @@ from conftest import write_csv, write_files
 
 from data_prep.errors import InputError
 from speechbrain_ext.commands import main
-from speechbrain_ext.scoring import IN_TRAINING, Predictions, ScoringOptions, read_predictions, score, wer
+from speechbrain_ext.scoring import (
+    IN_TRAINING,
+    Predictions,
+    ScoringOptions,
+    read_predictions,
+    read_transcript_files,
+    score,
+    wer,
+)
 
 SAID = ["we left before dawn", "it cost five dollars"]
 HEARD = ["we left for dawn", "it cost fine dollars"]
@@ -215,3 +223,30 @@ def test_the_command_imports_neither_pandas_nor_scipy(tmp_path):
 commands.main(["score", {str(table)!r}])
 sys.exit("pandas" in sys.modules or "scipy" in sys.modules)"""
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("column", "first", "groups"), [("year", 2010, 12), ("school_year", 1, 12), ("birth_year", 1950, 4)]
+)
+def test_years_stay_apart_unless_they_tell_an_age(column, first, groups):
+    predictions = Predictions(["a"] * 12, {"x": ["a"] * 12}, columns={column: range(first, first + 12)})
+    assert len(score(predictions).results["groups"][column]["levels"]) == groups
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        (["ni3 hao3 ma5", "ni3 lai2 le5", "ta1 hen3 hao3"], 9),
+        (["utt1 ni3 hao3 ma5", "utt2 ni3 lai2 le5", "utt3 ta1 hen3 hao3"], 9),
+        (["a1 4 5 6", "b2 7 8 9", "c3 1 2 3"], 9),
+    ],
+)
+def test_a_first_word_with_a_tone_number_is_no_id(tmp_path, lines, words):
+    for name in ("said.txt", "heard.txt"):
+        (tmp_path / name).write_text("\n".join(lines))
+    references = read_transcript_files(tmp_path / "said.txt", [tmp_path / "heard.txt"]).references
+    assert len(" ".join(references).split()) == words
+
+
+def test_a_notebook_shows_the_rates_and_not_every_transcript():
+    assert repr(score(Predictions(["a b"] * 50, {"x": ["a c"] * 50}))) == "<Scored: 50 clips; wer of x 50.00>"

@@ -10,7 +10,7 @@ import numpy as np
 MAX_UNBANDED = 8
 BANDS = 4
 QUANTITIES = {
-    "age", "ages", "year", "years", "months", "days", "hours", "minutes", "seconds", "ms", "duration", "length",
+    "age", "ages", "years", "months", "days", "hours", "minutes", "seconds", "ms", "duration", "length",
     "snr", "db", "hz", "pitch", "rate", "speed", "wpm", "score", "count", "votes", "percent",
 }  # fmt: skip
 LABELS = {"code", "id", "group", "band", "class", "category", "date", "fold", "session", "version"}
@@ -41,7 +41,8 @@ def is_quantity(column: str, cells: Sequence[str], numbers: np.ndarray) -> bool:
     if known.sum() <= MAX_UNBANDED or words & LABELS:
         return False
     are_dates = all(DATE.fullmatch(cells[index].strip()) for index in np.flatnonzero(known).tolist())
-    return bool(words & QUANTITIES) or (bool((numbers[known] % 1).any()) and not are_dates)
+    is_named = bool(words & QUANTITIES) or {"birth", "year"} <= words
+    return is_named or (bool((numbers[known] % 1).any()) and not are_dates)
 
 
 def band_names(cells: Sequence[str], numbers: np.ndarray, of_clip: np.ndarray, edges: Sequence[float]) -> list[str]:

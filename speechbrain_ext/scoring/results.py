@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from data_prep.counting import counted
 from data_prep.errors import InputError
 from data_prep.names import unify_names
 from data_prep.tags import Parsed
@@ -108,6 +109,12 @@ class Scored:
     tagging: Tagging | None = None
     """Where the references are tagged: the words as they were written, with their languages."""
     labelled: Labelled | None = None
+
+    def __repr__(self) -> str:
+        """A notebook prints this, and would otherwise print every transcript."""
+        measure, normalizer = self.results["measure"], self.results["normalizers"][0]
+        rates = ", ".join(f"{name} {found[normalizer][measure]:.2f}" for name, found in self.results["scores"].items())
+        return f"<Scored: {counted(self.results['clips'], 'clip')}; {measure} of {rates}>"
 
     @cached_property
     def tables(self) -> dict[str, DataFrame]:

@@ -13,7 +13,9 @@ LINE_KINDS = ("ids", "sentences")
 TRN_LINE = re.compile(r"(.*)\((\S+)\)\s*")
 # A first word with a digit or a sign that words lack, or one that a tab follows.
 STARTS_WITH_ID = re.compile(r"\s*(?:\S*[\d_/\\]|\S+\t|\S+\.\w\w)")
+TONE_NUMBERED = re.compile(r"(?:[^\d_/\\]+\d{1,3})+\W*$")
 USUAL_SHARE = 0.9
+SAMPLED_LINES = 200
 
 
 def read_with_ids(path: Path) -> tuple[dict[str, str], bool]:
@@ -33,7 +35,8 @@ def are_sentences(paths: Sequence[Path]) -> bool:
     files = [_filled(path) for path in paths]
     if any(map(_is_trn, paths, files, strict=True)):
         return False
-    if sum(map(bool, map(STARTS_WITH_ID.match, files[0]))) >= USUAL_SHARE * len(files[0]):
+    marked = sum(map(bool, map(STARTS_WITH_ID.match, files[0])))
+    if marked >= USUAL_SHARE * len(files[0]) and not _start_with_tone_numbers(files[0]):
         return False
     ours, *theirs = (Counter(line.split(maxsplit=1)[0] for line in lines) for lines in files)
     if len(ours) == ours.total() and any(len(ours & words) >= USUAL_SHARE * len(ours) for words in theirs):
@@ -42,6 +45,14 @@ def are_sentences(paths: Sequence[Path]) -> bool:
             "Pass --lines ids, or --lines sentences to compare the files line by line."
         )
     return True
+
+
+def _start_with_tone_numbers(lines: list[str]) -> bool:
+    """In `ni3 hao3`, the first word is like the others. Ids such as utt1 and utt2 differ in their numbers alone."""
+    rows = [line.split() for line in lines[:SAMPLED_LINES]]
+    firsts, others = [row[0] for row in rows], [word for row in rows for word in row[1:]]
+    are_numbered = (sum(map(bool, map(TONE_NUMBERED.match, words))) > len(words) / 2 for words in (firsts, others))
+    return all(are_numbered) and len({re.sub(r"\d", "", word) for word in firsts}) > 1
 
 
 def read_sentences(paths: Sequence[Path]) -> tuple[list[str], list[list[str]]]:
