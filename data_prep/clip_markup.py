@@ -32,16 +32,16 @@ def without_markup(clips: list[Clip], reading: Reading, markup: Markup) -> list[
         labels = clip.groups[TAGS].split() if has_tags(clip) else []
         tags = {TAGS: " ".join(labels[place] for place in cleaned.places)} if labels else {}
         kept.append(replace(clip, text=cleaned.text, groups=clip.groups | tags))
-    note_remarks(remarks, reading)
+    note_remarks(remarks, markup, reading)
     return kept
 
 
-def note_remarks(remarks: Counter[str], reading: Reading) -> None:
+def note_remarks(remarks: Counter[str], markup: Markup, reading: Reading) -> None:
     if remarks:
-        reading.note(f"Markup, which is neither taught nor scored: {list_remarks(remarks)}")
+        reading.note(f"Markup, which is neither taught nor scored: {list_remarks(remarks, markup)}")
 
 
-def list_remarks(remarks: Counter[str]) -> str:
+def list_remarks(remarks: Counter[str], markup: Markup) -> str:
     """The commonest first. Those that differ only in their numbers, such as the lengths of pauses, are one."""
     kinds = Counter[str]()
     for remark, count in remarks.items():
@@ -49,4 +49,6 @@ def list_remarks(remarks: Counter[str]) -> str:
     listed = ", ".join(f"{remark} ×{count:,}" for remark, count in kinds.most_common(LISTED_REMARKS))
     more = f" and {len(kinds) - LISTED_REMARKS:,} more" * (len(kinds) > LISTED_REMARKS)
     hint = " If brackets hold words that were spoken, name their kind with --spoken_brackets."
-    return f"{listed}{more}.{hint * any(remark[0] in '[(' for remark in kinds)}"
+    # A reader that knows its corpus's brackets has nothing to ask.
+    may_be_speech = markup.only_short and any(remark[0] in "[(" for remark in kinds)
+    return f"{listed}{more}.{hint * may_be_speech}"

@@ -125,7 +125,7 @@ def _new_folds(clips: list[Clip], folds: int | None, splitter: _Splitter) -> lis
     available = splitter.count(clips)
     if available < max(folds or 0, MIN_SPEAKERS):
         raise InputError(
-            f"The corpus falls into only {available} separate {splitter.unit}, too few to split that way. "
+            f"The corpus has too few {splitter.unit} to split that way: only {available}. "
             "Add more, or change --folds or --split_by."
         )
     ways = folds if folds and folds > 1 else min(DEFAULT_FOLDS, available)

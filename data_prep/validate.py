@@ -146,7 +146,10 @@ def _audio_faults(clip: Clip, recording: Recording) -> Iterator[Fault]:
         yield recording.fault
     elif not clip.duration:
         seconds = recording.samples / recording.rate
-        yield "segment outside its recording", f"{clip.wav.name} lasts {seconds:.1f} s. Correct the start and the end."
+        fix = "Correct the start and the end."
+        if clip.segment and 10 * recording.samples < clip.segment[0] <= 1000 * recording.samples:
+            fix += " If a table gives them in milliseconds, name its columns 'start_ms' and 'end_ms'."
+        yield "segment outside its recording", f"{clip.wav.name} lasts {seconds:.1f} s. {fix}"
     elif len(clip.text) > SPARE_CHARACTERS + MAX_CHARACTERS_PER_SECOND * clip.duration:
         yield (
             "transcript too long for its clip",

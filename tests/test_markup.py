@@ -1,6 +1,9 @@
+from collections import Counter
+
 import pytest
 from conftest import read, write_csv, write_noise
 
+from data_prep.clip_markup import list_remarks
 from data_prep.clip_tags import read_tags
 from data_prep.errors import InputError
 from data_prep.markup import USUAL, Markup
@@ -92,3 +95,9 @@ def test_prepare_keeps_spoken_words_and_their_languages(tmp_path, capsys):
     rows = [("mo [fẹ́ tea] <laugh> (pause) now", "yo yo en en yo es"), *((f"word {n}", "en yo") for n in range(10))]
     _, clips, _ = prepared(tmp_path, capsys, rows, "--spoken_brackets", "square")
     assert (clips["0"].text, clips["0"].groups["language_tags"]) == ("mo fẹ́ tea now", "yo yo en es")
+
+
+def test_the_option_is_not_offered_where_the_reader_decides():
+    remarks = Counter(["(pause 0.3)", "(pause 1.2)"])
+    assert list_remarks(remarks, coraal.MARKUP) == "(pause N) ×2."
+    assert list_remarks(remarks, Markup()).endswith("--spoken_brackets.")

@@ -98,7 +98,7 @@ def test_segments_in_each_unit(tmp_path, text):
         ("file_name,text\na.wav,café\n".encode("cp1252"), "UTF-8"),
         ("file_name,text\na.wav,hi\n".encode("utf-16"), "UTF-8"),
         (b"file_name,notes\na.wav,hi\n", "--text_column"),
-        (b"file_name,text,start,end\na.wav,hi,100,900\n", "outside its recording"),
+        (b"file_name,text,start,end\na.wav,hi,100,900\n", "outside its recording.*'start_ms' and 'end_ms'"),
         (b"file_name,text,start,end\na.wav,hi,soon,1\na.wav,ho,0,1\n", "unreadable times"),
         (b"file_name,text\nother/a.wav,hi\n", "missing audio"),
         (b"file_name,text,Text\na.wav,hi,ho\n", "same name"),

@@ -64,7 +64,7 @@ def read_release(files: list[Path], reading: Reading) -> list[Clip]:
         for clip in read_transcript(file, audio[file.stem], reading, remarks):
             known = metadata.get((clip.speaker, file.stem)) or metadata.get((clip.speaker, ""), {})
             clips.append(replace(clip, groups=clip.groups | known))
-    note_remarks(remarks, reading)
+    note_remarks(remarks, MARKUP, reading)
     return clips
 
 

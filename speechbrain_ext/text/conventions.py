@@ -97,7 +97,7 @@ class Conventions:
                 cleaned = self.markup.clean(texts[row])
                 remarks.update(cleaned.remarks)
                 gaps += bool(cleaned.gap) and cleaned.has_words and texts is self.marks.transcripts
-        notes = [f"Markup, which is not scored: {list_remarks(remarks)}"] if remarks else []
+        notes = [f"Markup, which is not scored: {list_remarks(remarks, self.markup)}"] if remarks else []
         if gaps:
             notes.append(
                 f"In {gaps:,} of the references a stretch is marked as unintelligible or bleeped. "
