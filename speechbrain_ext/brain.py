@@ -7,6 +7,7 @@ from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import speechbrain as sb
 import torch
 from torch import Tensor
@@ -20,6 +21,7 @@ from speechbrain_ext.progress import progress, say
 from speechbrain_ext.reporting.wording import AFTER
 from speechbrain_ext.scoring import mer
 from speechbrain_ext.scoring.results import Results
+from speechbrain_ext.settings import conventions_of
 from speechbrain_ext.training import checkpoints, ranks, stopping
 from speechbrain_ext.training.history import Check, History
 
@@ -116,7 +118,8 @@ class RecipeBrain(sb.Brain):
         self.corpus, self.name = corpus, name
         self.history = History()
         self.tuned: dict[str, float] = {}
-        self.facts: dict[str, Any] = {}  # for the saved model's manyvoices.json
+        self.conventions = conventions_of(hparams, corpus)
+        self.facts: dict[str, Any] = self.conventions.options  # for the saved model's manyvoices.json
         self.on_check: Callable[[Check], None] = lambda check: None
         self.advance: Callable[[int], None] = lambda steps: None
         self.checkpoint_folder: Path | None = None
@@ -139,6 +142,7 @@ class RecipeBrain(sb.Brain):
     ) -> History:
         """It goes on from the checkpoint of its `name`, if `checkpoint_folder` has one."""
         hparams, self.valid_clips = self.hparams, valid
+        self.facts["clip_seconds"] = round(float(np.percentile([clip.duration for clip in clips], 95)), 1)
         epoch = math.ceil(len(clips) / hparams.batch_size)
         self.total_steps = min(filter(None, [hparams.max_steps, epochs and epochs * epoch]))
         last, between_checks = steps or self.total_steps, valid_every or epoch
@@ -297,7 +301,9 @@ class RecipeBrain(sb.Brain):
         return {"valid_wer": self.validation_wer(texts)}
 
     def validation_wer(self, texts: list[str]) -> float:
-        return mer([clip.text for clip in self.valid_clips], texts, self.hparams.normalizers[0])
+        return mer(
+            [clip.text for clip in self.valid_clips], texts, self.conventions.normalizer(self.hparams.normalizers[0])
+        )
 
     def test(self, clips: Sequence[Clip], title: str, system: str) -> Columns:
         """What the predictions table gets. `system` is this model's name there."""

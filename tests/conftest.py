@@ -1,4 +1,5 @@
 import csv
+import gc
 import sys
 from pathlib import Path
 
@@ -24,6 +25,11 @@ def pytest_collection_modifyitems():
     for module in list(sys.modules.values()):
         if type(module).__name__ == "DeprecatedModuleRedirect":
             module.__file__ = None
+
+
+def pytest_unconfigure():
+    """The commands freeze the garbage collector, and triton would report all that it froze as leaked."""
+    gc.unfreeze()
 
 
 def write_noise(path, seconds=1.0, rate=16000, channels=1, **options):
@@ -188,9 +194,21 @@ def waves(demo_clips):
     return [first, second[:20_000], torch.cat([third, fourth]), fifth]
 
 
+@pytest.fixture(autouse=True, scope="session")
+def calibrations(tmp_path_factory):
+    """Shared by all tests, so that each model is calibrated once."""
+    cache = tmp_path_factory.mktemp("cache")
+    (cache / "folding").mkdir()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MANYVOICES_CACHE", str(cache))
+        yield cache / "folding"
+
+
 @pytest.fixture(autouse=True)
-def private_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("MANYVOICES_CACHE", str(tmp_path_factory.mktemp("cache")))
+def private_cache(tmp_path_factory, monkeypatch, calibrations):
+    cache = tmp_path_factory.mktemp("cache")
+    (cache / "folding").symlink_to(calibrations)
+    monkeypatch.setenv("MANYVOICES_CACHE", str(cache))
 
 
 def read(source, **options):

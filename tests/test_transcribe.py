@@ -153,7 +153,11 @@ def test_one_bad_file_is_reported_and_the_rest_are_done(command, tiny, folder, t
 
 def test_a_manifests_segments_keep_their_ids_and_their_place_in_the_file(command, waves, tmp_path, capsys):
     soundfile.write(tmp_path / "talk.wav", np.r_[np.zeros(5 * SECOND), waves[0]], SECOND)
-    table = [["ID", "File", "start", "end"], ["late", "talk.wav", 4.5, ""], ["early", "talk.wav", 0, 4]]
+    table = [
+        ["ID", "File", "start", "end"],
+        ["late", "talk.wav", 4.5, 5 + len(waves[0]) / SECOND],
+        ["early", "talk.wav", 0, 4],
+    ]
     command(write_csv(tmp_path / "list.csv", table, delimiter=";"), "--format", "json")
     late, early = json.loads(capsys.readouterr().out)
     assert (late["ID"], early["ID"], early["text"]) == ("late", "early", "")

@@ -2,14 +2,12 @@ import pytest
 import torch
 import transformers
 from conftest import small_random_whisper
-from hypothesis import given
-from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy
 
 from data_prep.errors import InputError
 from speechbrain_ext.models.whisper.attention import Packing, attend_one_by_one, attend_padded
 from speechbrain_ext.models.whisper.features import mask_time
-from speechbrain_ext.models.whisper.folding import Folding, speech_positions
+from speechbrain_ext.models.whisper.folding import Folding
 from speechbrain_ext.models.whisper.loading import load_whisper
 
 TEXTS = [" One.", " A longer sentence than the first.", " Two words", " Four."]
@@ -29,16 +27,6 @@ def gradients(whisper):
     found = {name: weight.grad for name, weight in whisper.model.named_parameters() if weight.requires_grad}
     whisper.zero_grad()
     return found
-
-
-@given(st.integers(1, 480_000), st.booleans())
-def test_folding_keeps_the_speech_and_accounts_for_every_position(samples, training):
-    positions, counts = Folding().choose(samples, 1500, training)
-    speech = speech_positions(samples)
-    assert counts.sum() == 1500
-    assert positions[:speech].tolist() == list(range(speech))
-    assert (positions.diff() > 0).all() and positions[-1] == 1499
-    assert len(positions) <= speech + 16 + 48 + 4 + 15
 
 
 @pytest.mark.parametrize("samples", [1, 300, 8960, 8961, 40_000, 478_500, 479_999, 480_000])
@@ -68,7 +56,9 @@ def test_exact_loss_and_gradients_equal_transformers(random_whisper, waves, chec
 
 def test_folding_is_exact_where_the_padding_is_all_alike(random_whisper, waves):
     """Without position embeddings each stand-in equals those it stands for, so only a wrong bias can differ."""
-    folded, padded = load_whisper(random_whisper), load_whisper(random_whisper, fold_padding=False)
+    folded, padded = (load_whisper(random_whisper, fold_padding=False) for _ in range(2))
+    distances = (torch.arange(130, 1500)[:, None] - torch.tensor([600, 900, 1499])).abs() * torch.tensor([1, 1, 1e4])
+    folded.folding = Folding(torch.tensor([600, 900, 1499]), distances, torch.zeros(1, 3, 32))
     for whisper in (folded, padded):
         whisper.model.model.encoder.embed_positions.weight.zero_()
     assert folded.encode(waves).states.shape[1] < 500
@@ -150,7 +140,7 @@ def test_an_english_only_model_refuses_another_language(tmp_path):
 
 
 def lora_whisper(source):
-    whisper = load_whisper(source, lora_rank=2, gradient_checkpointing=True)
+    whisper = load_whisper(source, False, lora_rank=2, gradient_checkpointing=True)
     for name, weight in whisper.named_parameters():
         if "lora_B" in name:
             torch.nn.init.normal_(weight, std=0.1)
@@ -173,5 +163,5 @@ def test_lora_is_merged_into_a_plain_model(random_whisper, waves, tmp_path):
     tuned = our_loss(whisper, waves)
     whisper.save(tmp_path, "en")
     assert not list(tmp_path.glob("adapter*"))
-    assert abs(tuned - our_loss(load_whisper(random_whisper), waves)) > 0.01
-    torch.testing.assert_close(our_loss(load_whisper(str(tmp_path)), waves), tuned)
+    assert abs(tuned - our_loss(load_whisper(random_whisper, False), waves)) > 0.01
+    torch.testing.assert_close(our_loss(load_whisper(str(tmp_path), False), waves), tuned)

@@ -17,6 +17,7 @@ from speechbrain_ext.brain import RecipeBrain, Settings
 from speechbrain_ext.models.ctc import CTCModel
 from speechbrain_ext.models.speech.encoder import SpeechEncoder, at_speed
 from speechbrain_ext.models.speech_llm import SpeechLLM
+from speechbrain_ext.models.whisper.calibration import recalibrate
 from speechbrain_ext.training.frozen_outputs import FrozenOutputs, outputs_of
 from speechbrain_ext.training.history import History
 
@@ -42,6 +43,7 @@ class SpeechEncoderBase(RecipeBrain):
     def train(self, clips: Sequence[Clip], valid: Sequence[Clip] = (), steps: int | None = None) -> History:
         history = super().train(clips, valid, steps)
         self.frozen = self.encoder.lasting_freeze
+        recalibrate(self.modules)
         return history
 
     @property

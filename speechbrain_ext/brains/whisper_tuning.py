@@ -18,6 +18,7 @@ from speechbrain_ext.hparams import AUTO
 from speechbrain_ext.inference import Recognizer
 from speechbrain_ext.models.int8 import cpu_has_int8
 from speechbrain_ext.models.whisper.anchor import Anchor
+from speechbrain_ext.models.whisper.calibration import recalibrate
 from speechbrain_ext.models.whisper.compact import CompactWhisper
 from speechbrain_ext.models.whisper.network import Whisper
 from speechbrain_ext.scoring import mer
@@ -99,7 +100,9 @@ class WhisperTuning(WhisperBase):
             self.anchor = Anchor(self.whisper)
         if not self.style:
             untuned_transcripts.cache_clear()  # it holds a second model
-        return super().train(clips, valid, steps)
+        history = super().train(clips, valid, steps)
+        recalibrate(self.modules)
+        return history
 
     @property
     def decoding_model(self) -> Whisper:
@@ -127,7 +130,11 @@ class WhisperTuning(WhisperBase):
     @cached_property
     def style(self) -> Callable[[str, str], str] | None:
         wanted = self.hparams.keep_style and not self.is_new_language
-        return borrowed_style([clip.text for clip in self.corpus], self.hparams.language) if wanted else None
+        return (
+            borrowed_style([clip.text for clip in self.corpus], self.hparams.language, str(self.conventions.letters))
+            if wanted
+            else None
+        )
 
     def styled_targets(self, batch: Batch) -> dict[str, list[int]]:
         """Where a corpus has no case or punctuation, the base model's own stay, so that it does not unlearn them."""

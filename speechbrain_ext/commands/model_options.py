@@ -18,6 +18,7 @@ def define_model_options(parser: argparse.ArgumentParser) -> None:
     add("--base_model", metavar="FOLDER", help="for an accent model that was trained on a local Whisper")
     add("--beam_size", type=at_least(1), metavar="N", help="default: a tuned model's own, or else 1")
     add("--precision", default="auto", choices=("auto", "fp32", "bf16", "fp16"), help="auto is int8 where a CPU has it")
+    add("--fold_padding", type=str.lower, choices=("true", "false"), default="true", help="false is exact, and slower")
     add("--device", default="auto", help="such as cpu or cuda:0")
 
 
@@ -28,4 +29,5 @@ def open_recognizer(options: argparse.Namespace) -> Recognizer:
     gc.freeze()  # or exit takes half a second to search torch's objects
     tune_cpu_memory()
     choices = {name: getattr(options, name) for name in ("language", "accent", "base_model", "beam_size", "precision")}
+    choices["fold_padding"] = options.fold_padding == "true"
     return Recognizer.from_hparams(options.model, {"device": options.device}, **choices)

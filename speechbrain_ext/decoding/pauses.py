@@ -2,11 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
 FRAME = 160
 PAUSE_FRAMES = 20
+LONG_PAUSE_FRAMES = 80
+SHORTEST_WINDOW_FRAMES = 100
+DEEPEST_PAUSE = 45
+"""In decibels below the speech. Digital silence is no better a place to cut than a quiet room."""
 
 
 def cut_at_pauses(wave: Tensor, longest: int) -> list[Tensor]:
@@ -25,6 +30,35 @@ def cut_stream(blocks: Iterable[Tensor], longest: int) -> Iterator[Tensor]:
             wave = wave[cut:]
     cut = quietest(wave, longest // 2, len(wave) - shortest) if len(wave) > longest else 0
     yield from (wave[:cut], wave[cut:]) if cut else (wave,)
+
+
+def cut_into_utterances(wave: Tensor, longest: int) -> list[Tensor]:
+    """At its longest and deepest pause, and so on in each part, until none has more than `longest` samples."""
+    if len(wave) <= longest:
+        return [wave]
+    frames = decibels(wave)
+    frames = frames.clip(min=frames.max() - DEEPEST_PAUSE)
+    loudness = 2 * _smoothed(frames, LONG_PAUSE_FRAMES) + _smoothed(frames, PAUSE_FRAMES)
+
+    def cuts(start: int, stop: int) -> list[int]:
+        if (stop - start + 1) * FRAME <= longest:
+            return []
+        edge = min(SHORTEST_WINDOW_FRAMES, (stop - start) // 3)
+        inner = loudness[start + edge : stop - edge]
+        lowest = np.flatnonzero(inner <= inner.min() + 0.1)
+        cut = start + edge + int(lowest[len(lowest) // 2])
+        return [*cuts(start, cut), cut, *cuts(cut, stop)]
+
+    return list(wave.tensor_split([cut * FRAME for cut in cuts(0, len(frames))]))
+
+
+def _smoothed(frames: np.ndarray, width: int) -> np.ndarray:
+    return np.convolve(frames, np.hanning(width) / np.hanning(width).sum(), "same")
+
+
+def decibels(wave: Tensor) -> np.ndarray:
+    """Each frame's power, in dB of full scale."""
+    return 10 * np.log10(wave.numpy()[: len(wave) // FRAME * FRAME].reshape(-1, FRAME).var(1) + 1e-12)
 
 
 def cut_in_two(wave: Tensor) -> list[Tensor]:

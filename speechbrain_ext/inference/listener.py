@@ -1,5 +1,6 @@
 """What the recogniser needs of each model family."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -13,7 +14,10 @@ from data_prep.audio import SAMPLE_RATE
 from data_prep.tags import parse
 from speechbrain_ext.decoding.transcriber import Window
 from speechbrain_ext.decoding.voice import FRAME, speech_frames
-from speechbrain_ext.inference.transcript import Word
+from speechbrain_ext.inference.transcript import Gap, Word
+
+ANY_TAG = re.compile(r"</?[\w-]+>")
+FULL_CHARACTERS_PER_SECOND, SPARE_SECONDS = 18, 2
 
 
 @dataclass
@@ -24,18 +28,53 @@ class Voice:
     accent: str | None = None
     shares: Tensor | None = None
     """Of an accent model's embeddings."""
+    may_switch: bool = False
+    """Whether each window's language is detected."""
+    is_assumed: bool = False
+    """Whether the language is only the model's default, which the speech may not be in."""
+
+
+@dataclass(frozen=True)
+class TokenTimes:
+    spans: np.ndarray
+    """[token, start or end], in seconds from the window's start."""
+    log_probs: np.ndarray
 
 
 @dataclass(frozen=True)
 class Piece:
+    """What a model wrote for a window."""
+
+    window: Window
     text: str
     """With its tags, if the model writes them."""
+    times: TokenTimes | None = None
+    """Wherever `needs_times` holds."""
     words: Sequence[Word] = ()
+    language: str | None = None
+    """The one that a Whisper was told."""
+    foreignness: float = 0.0
+    """Above zero, the evidence that the speech is not in the model's language."""
+    gaps: Sequence[Gap] = ()
+
+    @property
+    def letters(self) -> int:
+        return sum(map(str.isalnum, ANY_TAG.sub("", self.text)))
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.letters
+
+
+def needs_times(window: Window, text: str, words: bool) -> bool:
+    """To find speech that was skipped. A window that is full of text has no room for any."""
+    seconds = len(window.wave) / SAMPLE_RATE
+    return bool(text) and (words or len(text) < FULL_CHARACTERS_PER_SECOND * (seconds - SPARE_SECONDS))
 
 
 class Listener(Protocol):
     max_samples: int
-    """Of a window."""
+    """The longest wave that the model takes."""
     samples_at_once: int
     shares_threads: bool
     """Whether to listen to parts of a batch side by side."""
@@ -48,7 +87,7 @@ class Listener(Protocol):
         ...
 
     def listen(self, windows: list[Window], voices: list[Voice], words: bool) -> list[list[Piece]]:
-        """Each window holds speech, and its `clip` is its own index."""
+        """Each window holds speech, and its `clip` is the index of its voice."""
         ...
 
 
@@ -61,13 +100,6 @@ class OneLanguage:
 
     def voice(self, language: str | None, accent: str | None) -> Voice:
         return Voice(language)
-
-
-@dataclass(frozen=True)
-class TokenTimes:
-    spans: np.ndarray
-    """[token, start or end], in seconds from the window's start."""
-    log_probs: np.ndarray
 
 
 def timed_words(

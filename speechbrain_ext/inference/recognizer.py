@@ -1,8 +1,10 @@
 """One way to open any recipe's model, or a stock Whisper, and transcribe with it."""
 
+import warnings
 from collections import ChainMap, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +12,17 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from data_prep.audio import SAMPLE_RATE, measure_audio, stream_audio
+from data_prep.audio import stream_audio
 from data_prep.errors import InputError
-from data_prep.tags import untagged, well_formed
-from speechbrain_ext.decoding.pauses import cut_stream
 from speechbrain_ext.decoding.transcriber import Transcriber, Window
 from speechbrain_ext.decoding.voice import has_speech, load_detector
 from speechbrain_ext.hardware import choose_device, choose_precision
-from speechbrain_ext.inference.listener import Listener, Piece, Voice
+from speechbrain_ext.inference.coverage import decode_covering
+from speechbrain_ext.inference.draft import Draft
+from speechbrain_ext.inference.listener import Listener, Piece
 from speechbrain_ext.inference.model_folder import SavedModel, find_model
-from speechbrain_ext.inference.transcript import Transcript, Word
+from speechbrain_ext.inference.transcript import Transcript
+from speechbrain_ext.inference.windows import Windowing
 from speechbrain_ext.inference.workers import divide, workers_for
 
 Wave = np.ndarray | Tensor
@@ -27,14 +30,6 @@ Recording = str | Path | Wave | Iterable[Wave]
 """An audio file, or 16 kHz mono samples from -1 to 1, whole or in blocks."""
 MOST_WINDOWS = 64
 HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}
-
-
-@dataclass
-class _Draft:
-    voice: Voice
-    samples: int = 0
-    texts: list[str] = field(default_factory=list)
-    words: list[Word] = field(default_factory=list)
 
 
 class Recognizer:
@@ -52,7 +47,8 @@ class Recognizer:
         self.name, self.family, self.device, self.precision = saved.name, saved.family, device, precision
         self.listener, self.accents = listener, list(listener.accents)
         self.language, self.accent = language or saved.language or "en", accent
-        self.assumes_english = not (language or saved.language)
+        self.assumes_english, self.named_language = not (language or saved.language), language
+        self.windowing = Windowing.of(saved, listener.max_samples)
         if accent and not self.accents:
             raise InputError(f"{self.name} is not an accent model. Leave out the accent.")
         self.check_language(self.language)
@@ -69,6 +65,7 @@ class Recognizer:
         base_model: str | None = None,
         beam_size: int | None = None,
         precision: str = "auto",
+        fold_padding: bool = True,
     ) -> Recognizer:
         """`source` is a folder or a name on the Hub, and `run_opts` may hold a `device`. No code is run from it."""
         device, saved = choose_device((run_opts or {}).get("device", "auto")), find_model(source)
@@ -80,15 +77,15 @@ class Recognizer:
             if saved.family == "ctc":
                 from speechbrain_ext.inference.ctc import CTCListener
 
-                listener = CTCListener(saved, device, beam_size)
+                listener = CTCListener(saved, device, beam_size, fold_padding)
             elif saved.family == "llm":
                 from speechbrain_ext.inference.llm import LLMListener
 
-                listener = LLMListener(saved, device, transcriber)
+                listener = LLMListener(saved, device, transcriber, fold_padding)
             else:
                 from speechbrain_ext.inference.whisper import WhisperListener
 
-                listener = WhisperListener(saved, base_model, device, precision, transcriber, beam_size)
+                listener = WhisperListener(saved, base_model, device, precision, transcriber, beam_size, fold_padding)
         except (SafetensorError, KeyError, ValueError, FileNotFoundError) as error:
             raise InputError(f"The model in {saved.folder} is damaged ({error}). Copy it again.") from error
         return cls(saved, listener, device, precision, language, accent)
@@ -97,7 +94,11 @@ class Recognizer:
         self.listener.voice(language, self.accent)
 
     def transcribe_file(self, path: str | Path) -> str:
-        return next(self.transcribe([path])).text
+        """The text alone, with a warning if some speech has no words."""
+        transcript = next(self.transcribe([path]))
+        for gap in transcript.gaps:
+            warnings.warn(f"{path}, {gap.start:.1f} to {gap.end:.1f} s: {gap.reason}.", stacklevel=2)
+        return transcript.text
 
     def transcribe_batch(
         self, wavs: Tensor | Sequence[Wave], wav_lens: Tensor | None = None
@@ -113,11 +114,11 @@ class Recognizer:
         self, recordings: Iterable[Recording], words: bool = False, language: str | None = None
     ) -> Iterator[Transcript]:
         """In order, each as soon as it is done. Only one batch's audio is held at a time."""
-        drafts, listener = deque[_Draft](), self.listener
-        batch: list[tuple[Window, _Draft]] = []
+        drafts, listener = deque[Draft](), self.listener
+        batch: list[tuple[Window, Draft]] = []
         for recording in recordings:
-            drafts.append(draft := _Draft(listener.voice(language or self.language, self.accent)))
-            for wave in cut_stream(_blocks(recording), listener.max_samples):
+            drafts.append(draft := Draft(listener.voice(language or self.named_language, self.accent)))
+            for wave in self.windowing.windows(_blocks(recording)):
                 room = listener.samples_at_once - sum(len(window.wave) for window, _ in batch)
                 if len(batch) == MOST_WINDOWS or len(wave) > room:
                     self._listen(batch, words)
@@ -128,7 +129,7 @@ class Recognizer:
         self._listen(batch, words)
         yield from map(self._finished, drafts)
 
-    def _listen(self, batch: list[tuple[Window, _Draft]], words: bool) -> None:
+    def _listen(self, batch: list[tuple[Window, Draft]], words: bool) -> None:
         """It empties the batch into the drafts."""
         if not batch:
             return
@@ -139,8 +140,9 @@ class Recognizer:
             if not (part := [index for index in part if has_speech(windows[index].wave)]):
                 return {}
             own = [replace(windows[index], clip=number) for number, index in enumerate(part)]
+            once = partial(self.listener.listen, voices=[voices[index] for index in part], words=words)
             with torch.inference_mode(), torch.autocast(torch.device(self.device).type, half, enabled=bool(half)):
-                return dict(zip(part, self.listener.listen(own, [voices[index] for index in part], words), strict=True))
+                return dict(zip(part, decode_covering(once, own), strict=True))
 
         if self.listener.shares_threads and len(batch) > 1:
             pool, count = workers_for(torch.get_num_threads())
@@ -150,23 +152,17 @@ class Recognizer:
         else:
             found = ChainMap(listen(range(len(batch))))
         for index, (_, draft) in enumerate(batch):
-            draft.texts += [piece.text for piece in found.get(index, []) if piece.text]
-            draft.words += [word for piece in found.get(index, []) for word in piece.words]
+            for piece in found.get(index, []):
+                draft.add(piece)
         batch.clear()
 
-    def _finished(self, draft: _Draft) -> Transcript:
-        text, tagged, languages = " ".join(draft.texts), None, self.listener.languages
-        if languages:
-            closed = " ".join(well_formed(piece, languages[0], languages) for piece in draft.texts)
-            text, tagged = untagged(closed, languages), well_formed(closed, languages[0], languages)
-        accent = (draft.voice.accent or "") if self.accents else None
-        return Transcript(text, draft.samples / SAMPLE_RATE, tuple(draft.words), tagged, accent)
+    def _finished(self, draft: Draft) -> Transcript:
+        return draft.finished(self.listener.languages, bool(self.accents))
 
 
 def _blocks(recording: Recording) -> Iterator[Tensor]:
     if isinstance(recording, str | Path):
-        measure_audio(path := Path(recording).expanduser())  # which refuses one that is cut short
-        recording = stream_audio(path)
+        recording = stream_audio(Path(recording).expanduser())
     for block in [recording] if isinstance(recording, np.ndarray | Tensor) else recording:
         wave = torch.as_tensor(block).detach().cpu()
         if wave.dim() != 1 or not wave.is_floating_point() or not np.isfinite(wave.float().numpy()).all():

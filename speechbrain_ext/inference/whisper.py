@@ -1,21 +1,22 @@
 """Transcribe with a Whisper: stock, fine-tuned, with tags, or conditioned on an accent."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 import torch
 
 from data_prep.audio import SAMPLE_RATE
 from data_prep.errors import InputError
 from data_prep.tags import languages_among
-from speechbrain_ext.decoding.transcriber import Transcriber, Window
-from speechbrain_ext.inference.listener import Piece, TokenTimes, Voice, timed_words
+from speechbrain_ext.decoding.transcriber import Start, Transcriber, Window
+from speechbrain_ext.inference.languages import LEAST_DOUBT, UNKNOWN_LOG_PROB, choose_language, foreignness
+from speechbrain_ext.inference.listener import Piece, TokenTimes, Voice, needs_times, timed_words
 from speechbrain_ext.inference.model_folder import SavedModel, find_model
-from speechbrain_ext.inference.transcript import Word
 from speechbrain_ext.models.accent.network import AccentWhisper
 from speechbrain_ext.models.accent.storage import load_accent_model
 from speechbrain_ext.models.int8 import cpu_has_int8
-from speechbrain_ext.models.whisper.clipwise import ClipwisePass
+from speechbrain_ext.models.whisper.clipwise import ClipwisePass, memory_of
 from speechbrain_ext.models.whisper.compact import CompactWhisper
 from speechbrain_ext.models.whisper.decoder import DecoderPass
 from speechbrain_ext.models.whisper.encoder import Encoding, Heard
@@ -41,11 +42,14 @@ class WhisperListener:
         precision: str,
         transcriber: Transcriber,
         beam_size: int | None,
+        fold_padding: bool,
     ) -> None:
         self.conditioned: AccentWhisper | None = None
         if saved.family == "adaln":
-            self.conditioned = load_accent_model(saved.folder, base_model, _open_base)
-        self.whisper = self.conditioned.whisper if self.conditioned else _open(saved)
+            self.conditioned = load_accent_model(
+                saved.folder, base_model, partial(_open_base, fold_padding=fold_padding)
+            )
+        self.whisper = self.conditioned.whisper if self.conditioned else _open(saved, fold_padding)
         own_beams = saved.language and getattr(self.whisper.model.generation_config, "num_beams", None)
         self.transcriber, self.on_cpu = replace(transcriber, beam_size=beam_size or own_beams or 1), device == "cpu"
         self.shares_threads = self.on_cpu
@@ -62,36 +66,74 @@ class WhisperListener:
         self.samples_at_once = fitting if self.on_cpu else GPU_WINDOWS * self.max_samples
 
     def voice(self, language: str | None, accent: str | None) -> Voice:
-        vocabulary = self.whisper.vocabulary
-        if language == DETECT:
-            language = None if vocabulary.multilingual else "en"
-        elif not language or language == self.own_language or vocabulary.has_token_for(language):
-            language = vocabulary.language_code(language or "en")
+        """With no `language`, the model's own is assumed."""
+        vocabulary, own = self.whisper.vocabulary, self.own_language or "en"
+        if language == DETECT and vocabulary.multilingual:
+            voice = Voice(None, may_switch=True)
+        elif language in (None, DETECT):
+            voice = Voice(vocabulary.language_code(own), is_assumed=True)
+        elif language == own or vocabulary.has_token_for(str(language)):
+            voice = Voice(vocabulary.language_code(str(language)))
         else:
             raise InputError(f"Whisper has no language '{language}'. Pass a code such as sw, a name, or {DETECT}.")
-        if not (accent and self.conditioned):
-            return Voice(language)
-        return Voice(language, known := self.conditioned.known(accent), self.conditioned.shares_of([known]))
+        if accent and self.conditioned:
+            voice.accent = self.conditioned.known(accent)
+            voice.shares = self.conditioned.shares_of([voice.accent])
+        return voice
 
     def listen(self, windows: list[Window], voices: list[Voice], words: bool) -> list[list[Piece]]:
-        heard: dict[Window, Heard] = {}
+        heard = dict(zip(windows, self._hear(windows, voices), strict=True))
+        memory = cache(lambda window: memory_of(self.whisper.model, heard[window]))
 
         def start(batch: list[Window], clipwise: bool = self.on_cpu) -> DecoderPass:
             if new := [window for window in batch if window not in heard]:  # the halves of one that looped
                 heard.update(zip(new, self._hear(new, voices), strict=True))
-            return self._decoder([heard[w] for w in batch], [voices[w.clip] for w in batch], clipwise)
+            modulation = None
+            if self.conditioned:
+                modulation = torch.cat([self.conditioned.modulator(voices[window.clip].shares) for window in batch])
+            if clipwise:
+                return ClipwisePass(self.whisper.model, list(map(memory, batch)), modulation)
+            return DecoderPass(self.whisper.model, Encoding.of([heard[w] for w in batch]), modulation=modulation)
 
-        heard.update(zip(windows, self._hear(windows, voices), strict=True))
-        for window, voice in zip(windows, voices, strict=True):
-            voice.language = voice.language or self._detect_language(start([window]))
-        pieces: list[list[Piece]] = [[] for _ in windows]
-        for language in {str(voice.language) for voice in voices}:
-            own = [[window] for window in windows if voices[window.clip].language == language]
-            for written in self.transcriber.write(self.whisper, own, language, start):
-                for window, tokens in written:
-                    timed = self._words(window, tokens, language, start([window], True)) if words else ()
-                    pieces[window.clip].append(Piece(self.whisper.vocabulary.decode(tokens), timed))
-        return pieces
+        languages, doubts = self._languages(windows, voices, start)
+        pieces: dict[Window, list[Piece]] = {}
+        for language in dict.fromkeys(languages.values()):
+            own = [window for window in windows if languages[window] == language]
+            written = self.transcriber.write(self.whisper, [[window] for window in own], language, start)
+            for window, parts in zip(own, written, strict=True):
+                pieces[window] = [
+                    self._piece(part, tokens, language, doubts.get(window), words, partial(start, [part], True))
+                    for part, tokens in parts
+                ]
+        return [pieces[window] for window in windows]
+
+    def _languages(
+        self, windows: list[Window], voices: list[Voice], start: Start
+    ) -> tuple[dict[Window, str], dict[Window, float]]:
+        """The language to decode each window in, and where that is assumed, the detector's doubt of it in nats."""
+        languages = {window: str(voices[window.clip].language) for window in windows}
+        doubts: dict[Window, float] = {}
+        judged = [window for window in windows if voices[window.clip].may_switch or voices[window.clip].is_assumed]
+        if not judged:
+            return languages, doubts
+        for window, log_probs in zip(judged, self._detect(start, judged), strict=True):
+            voice = voices[window.clip]
+            if voice.may_switch:
+                languages[window] = choose_language(log_probs, voice.language)
+                voice.language = voice.language or languages[window]
+            else:
+                doubts[window] = -log_probs.get(languages[window], UNKNOWN_LOG_PROB)
+        return languages, doubts
+
+    def _detect(self, start: Start, windows: list[Window]) -> list[dict[str, float]]:
+        """Each language's log-probability. A model that knows only English gives none."""
+        vocabulary = self.whisper.vocabulary
+        if not vocabulary.multilingual:
+            return [{}] * len(windows)
+        first, last = vocabulary.ids["<|startoftranscript|>"], vocabulary.ids["<|translate|>"]
+        codes = [str(vocabulary.tokenizer.id_to_token(token)).strip("<|>") for token in range(first + 1, last)]
+        log_probs = start(windows).step([[first]] * len(windows))[:, first + 1 : last].float().log_softmax(-1)
+        return [dict(zip(codes, row, strict=True)) for row in log_probs.tolist()]
 
     def _hear(self, windows: list[Window], voices: list[Voice]) -> list[Heard]:
         """A CPU takes one window at a time: that fits its cache, and no rounding depends on the batch."""
@@ -104,32 +146,34 @@ class WhisperListener:
                 heard.append({"states": own["states"], "bias": own["bias"]})
         return heard
 
-    def _decoder(self, heard: list[Heard], voices: list[Voice], clipwise: bool) -> DecoderPass:
-        modulation = None
-        if self.conditioned:
-            modulation = torch.cat([self.conditioned.modulator(voice.shares) for voice in voices])
-        if clipwise:
-            return ClipwisePass(self.whisper.model, heard, modulation)
-        return DecoderPass(self.whisper.model, Encoding.of(heard), modulation=modulation)
-
-    def _detect_language(self, decoder: DecoderPass) -> str:
-        vocabulary = self.whisper.vocabulary
-        first, last = vocabulary.ids["<|startoftranscript|>"], vocabulary.ids["<|translate|>"]
-        best = first + 1 + int(decoder.step([[first]])[0, first + 1 : last].argmax())
-        return str(vocabulary.tokenizer.id_to_token(best)).strip("<|>")
-
-    def _words(self, window: Window, tokens: list[int], language: str, decoder: DecoderPass) -> list[Word]:
-        assert isinstance(decoder, ClipwisePass)
+    def _piece(
+        self,
+        window: Window,
+        tokens: list[int],
+        language: str,
+        doubt: float | None,
+        words: bool,
+        start: Callable[[], DecoderPass],
+    ) -> Piece:
         vocabulary, frames = self.whisper.vocabulary, speech_positions(len(window.wave))
-        tokens = [token for token in tokens if token != vocabulary.end]
+        tokens, text = [token for token in tokens if token != vocabulary.end], vocabulary.decode(tokens)
+        is_doubted = bool(text) and doubt is not None and doubt > LEAST_DOUBT
+        if not (is_doubted or needs_times(window, text, words)):
+            return Piece(window, text, language=language)
+        decoder = start()
+        assert isinstance(decoder, ClipwisePass)
         spans, log_probs = align_tokens(self.whisper, decoder, vocabulary.prefix(language), tokens, frames)
         times = TokenTimes(spans * SAMPLES_PER_POSITION / SAMPLE_RATE, log_probs)
-        return timed_words(window, tokens, times, vocabulary.decode, self.languages)
+        timed = timed_words(window, tokens, times, vocabulary.decode, self.languages) if words else ()
+        evidence = foreignness(doubt or 0.0, float(log_probs.mean())) if is_doubted else 0.0
+        return Piece(window, text, times, timed, language, evidence)
 
 
-def _open(saved: SavedModel, revision: str | None = None) -> Whisper:
-    return open_lean(saved.folder) if is_plain(saved.folder) else load_whisper(saved.source, revision=revision)
+def _open(saved: SavedModel, fold_padding: bool, revision: str | None = None) -> Whisper:
+    if is_plain(saved.folder):
+        return open_lean(saved.folder, fold_padding)
+    return load_whisper(saved.source, fold_padding, revision=revision)
 
 
-def _open_base(source: str, revision: str | None) -> Whisper:
-    return _open(find_model(source, revision), revision)
+def _open_base(source: str, revision: str | None, fold_padding: bool) -> Whisper:
+    return _open(find_model(source, revision), fold_padding, revision)

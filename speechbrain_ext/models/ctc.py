@@ -14,6 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 from data_prep.audio import SAMPLE_RATE
 from data_prep.files import read_json, write_text
 from speechbrain_ext.decoding.pauses import cut_at_pauses
+from speechbrain_ext.models.integrity import check_model
 from speechbrain_ext.models.speech.encoder import SpeechEncoder, at_speed
 from speechbrain_ext.models.speech.loading import load_encoder
 from speechbrain_ext.models.whisper.shapes import fill_up
@@ -69,9 +70,14 @@ class CTCModel(nn.Module):
         write_text(folder / "head.json", json.dumps(settings, ensure_ascii=False))
 
     @classmethod
-    def load(cls, folder: Path) -> CTCModel:
+    def load(cls, folder: Path, fold_padding: bool = True) -> CTCModel:
+        check_model(folder)
         settings = read_json(folder / "head.json")
-        model = cls(load_encoder(str(folder / "encoder")), Alphabet(settings["labels"]), settings["downsampling"])
+        model = cls(
+            load_encoder(str(folder / "encoder"), fold_padding=fold_padding),
+            Alphabet(settings["labels"]),
+            settings["downsampling"],
+        )
         model.head.load_state_dict(load_file(folder / "head.safetensors"))
         return model.eval()
 

@@ -17,7 +17,8 @@ from data_prep.audio import SAMPLE_RATE
 from data_prep.files import read_json, write_text
 from data_prep.tags import tags_of
 from speechbrain_ext.decoding.spans import SpanGrammar
-from speechbrain_ext.models.hub import loading
+from speechbrain_ext.models.hub import load_whole, loading
+from speechbrain_ext.models.integrity import check_model
 from speechbrain_ext.models.lora import add_lora, merge_lora
 from speechbrain_ext.models.projector import Projector
 from speechbrain_ext.models.speech.encoder import SpeechEncoder
@@ -124,10 +125,11 @@ class SpeechLLM(nn.Module):
         write_text(folder / "head.json", json.dumps({"languages": self.vocabulary.languages, **projector}))
 
     @classmethod
-    def load(cls, folder: Path) -> SpeechLLM:
+    def load(cls, folder: Path, fold_padding: bool = True) -> SpeechLLM:
+        check_model(folder)
         settings = read_json(folder / "head.json")
         llm, vocabulary = load_llm(str(folder / "llm"), settings.pop("languages"))
-        model = cls(load_encoder(str(folder / "encoder")), llm, vocabulary, **settings)
+        model = cls(load_encoder(str(folder / "encoder"), fold_padding=fold_padding), llm, vocabulary, **settings)
         model.head.load_state_dict(load_file(folder / "head.safetensors"))
         return model.eval()
 
@@ -168,7 +170,7 @@ def load_llm(
     """A causal language model, frozen but for its adapters, and its vocabulary with these languages' tags."""
     with loading(source, "--llm"):
         tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
-        llm = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32, trust_remote_code=False)
+        llm = load_whole(AutoModelForCausalLM, source)
     llm.requires_grad_(False)
     if gradient_checkpointing:
         llm.activation_checkpointing_enable()

@@ -11,6 +11,7 @@ from data_prep.errors import InputError
 from data_prep.files import read_json, write_text
 from speechbrain_ext.models.accent.network import AccentWhisper
 from speechbrain_ext.models.hub import cached_revision
+from speechbrain_ext.models.integrity import check_model
 from speechbrain_ext.models.whisper.loading import load_whisper
 from speechbrain_ext.models.whisper.network import Whisper
 
@@ -37,6 +38,7 @@ def load_accent_model(
 ) -> AccentWhisper:
     """`base_model` serves only where the folder names none."""
     folder = Path(folder).expanduser()
+    check_model(folder)
     if not (folder / SETTINGS).is_file():
         raise InputError(f"{folder} holds no accent model. Pass the model/ folder of a finished whisper_adaln run.")
     settings = read_json(folder / SETTINGS)

@@ -1,15 +1,15 @@
 """Open any supported checkpoint as a speech encoder."""
 
-import torch
 from transformers import AutoConfig, AutoFeatureExtractor, AutoModel
 
 from data_prep.errors import InputError
-from speechbrain_ext.hardware import choose_device, choose_precision
-from speechbrain_ext.models.hub import loading
+from speechbrain_ext.hardware import choose_precision, device_fault
+from speechbrain_ext.models.hub import load_whole, loading
 from speechbrain_ext.models.speech.attention import BY_HEAD
 from speechbrain_ext.models.speech.encoder import SpeechEncoder
 from speechbrain_ext.models.speech.wav2vec import Wav2VecEncoder
 from speechbrain_ext.models.speech.whisper import WhisperSpeechEncoder
+from speechbrain_ext.models.whisper.calibration import calibrate
 
 WAV2VEC_FAMILIES = ("hubert", "wav2vec2", "wavlm")  # MMS is a wav2vec2
 # We mask frames ourselves. Dropout inside the layers would draw more random numbers than the rest of a step costs.
@@ -22,10 +22,14 @@ WAV2VEC_SETTINGS = {
 
 
 def load_encoder(
-    source: str, freeze: str = "encoder", time_masking: float = 0.0, gradient_checkpointing: bool = False
+    source: str,
+    freeze: str = "encoder",
+    time_masking: float = 0.0,
+    gradient_checkpointing: bool = False,
+    fold_padding: bool = True,
 ) -> SpeechEncoder:
     """`source` is a name on the Hugging Face Hub or a folder."""
-    with loading(source, "--base_model"):
+    with loading(source, "--base_model", tokenizer=False):
         family = AutoConfig.from_pretrained(source, trust_remote_code=False).model_type
         if family not in (*WAV2VEC_FAMILIES, "whisper"):
             raise InputError(
@@ -35,14 +39,13 @@ def load_encoder(
         if family == "whisper":
             from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
-            model = WhisperEncoder.from_pretrained(
-                source, dtype=torch.float32, key_mapping={r"^(model\.)?encoder\.": ""}
-            )
+            model = load_whole(WhisperEncoder, source, key_mapping={r"^(model\.)?encoder\.": ""})
         else:
-            bf16_cpu = choose_device("auto") == "cpu" and choose_precision("auto", "cpu") == "bf16"
+            bf16_cpu = bool(device_fault("cuda")) and choose_precision("auto", "cpu") == "bf16"
             attention = BY_HEAD if bf16_cpu and family != "wavlm" else None  # WavLM has only its own
-            model = AutoModel.from_pretrained(
-                source, dtype=torch.float32, attn_implementation=attention, **WAV2VEC_SETTINGS
-            )
+            model = load_whole(AutoModel, source, attn_implementation=attention, **WAV2VEC_SETTINGS)
     kind = WhisperSpeechEncoder if family == "whisper" else Wav2VecEncoder
-    return kind(model, extractor, freeze, time_masking, gradient_checkpointing).eval()
+    encoder = kind(model, extractor, freeze, time_masking, gradient_checkpointing).eval()
+    if fold_padding and isinstance(encoder, WhisperSpeechEncoder):
+        calibrate(encoder.folded)
+    return encoder

@@ -9,14 +9,14 @@ from torch import Tensor
 from speechbrain_ext.decoding.pauses import cut_at_pauses
 from speechbrain_ext.models.speech.encoder import SpeechEncoder
 from speechbrain_ext.models.whisper.folded_encoder import FoldedEncoder
-from speechbrain_ext.models.whisper.folding import Folding, speech_positions
+from speechbrain_ext.models.whisper.folding import speech_positions
 
 
 class WhisperSpeechEncoder(SpeechEncoder):
     def __init__(self, model: Any, extractor: Any, freeze: str, time_masking: float, recompute: bool) -> None:
         super().__init__(model, extractor, freeze)
         self.width = model.config.d_model
-        self.folded = FoldedEncoder(model, Folding(), time_masking, recompute)
+        self.folded = FoldedEncoder(model, time_masking, recompute)
 
     def count_frames(self, samples: int) -> int:
         return speech_positions(samples)

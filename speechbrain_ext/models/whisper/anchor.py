@@ -2,19 +2,17 @@
 
 import copy
 import random
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
-import data_prep
 from data_prep.audio import SAMPLE_RATE, measure_audio, read_audio
 from data_prep.clips import Clip
 from speechbrain_ext.decoding.pauses import quietest
 from speechbrain_ext.models.whisper.folded_encoder import FoldedEncoder
+from speechbrain_ext.models.whisper.synthetic_speech import VOICES
 from speechbrain_ext.training.augmentation import vary_wave
 
-SPEECH = Path(data_prep.__file__).with_name("anchor_speech")
 SECONDS = (4, 14)
 EDGE = int(1.5 * SAMPLE_RATE)
 LONGEST_SILENCE = SAMPLE_RATE // 2
@@ -29,8 +27,9 @@ class Anchor:
         frozen = {id(weight): weight for weight in encoder.parameters() if not weight.requires_grad}
         self.whisper = whisper
         untuned = copy.deepcopy(encoder, frozen).requires_grad_(False)
-        self.untuned = FoldedEncoder(untuned, whisper.folding).to(whisper.model.device).eval()
-        self.voices = {file: measure_audio(file)[0] for file in sorted(SPEECH.glob("*.opus"))}
+        self.untuned = FoldedEncoder(untuned).to(whisper.model.device).eval()
+        self.untuned.folding = whisper.folding
+        self.voices = {file: measure_audio(file)[0] for file in VOICES}
 
     def drift(self, stretches: int) -> Tensor:
         """The squared change of the encoding, as a share of its variance, on some random stretches."""

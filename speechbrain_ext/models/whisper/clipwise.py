@@ -10,11 +10,18 @@ from speechbrain_ext.models.whisper.attention import split_heads
 from speechbrain_ext.models.whisper.decoder import DecoderPass
 from speechbrain_ext.models.whisper.encoder import Encoding, Heard
 
+Memory = list[tuple[Tensor, Tensor, Tensor]]
+"""One clip's cross-attention keys, values and bias, for each layer."""
+
+
+def memory_of(model: Any, clip: Heard) -> Memory:
+    return [_memory(layer.encoder_attn, clip) for layer in model.model.decoder.layers]
+
 
 class ClipwisePass(DecoderPass):
-    def __init__(self, model: Any, heard: list[Heard], modulation: Tensor | None = None) -> None:
+    def __init__(self, model: Any, memories: list[Memory], modulation: Tensor | None = None) -> None:
         super().__init__(model, Encoding(torch.empty(0), torch.empty(0)), modulation=modulation)
-        self.memories = [[_memory(layer.encoder_attn, clip) for layer in self.decoder.layers] for clip in heard]
+        self.memories = memories
         self.queries: dict[int, Tensor] = {}
 
     def _prepare_weights(self) -> None:

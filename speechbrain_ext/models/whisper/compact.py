@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from speechbrain_ext.hardware import choose_precision
 from speechbrain_ext.models.int8 import to_int8
 from speechbrain_ext.models.lora import merge_lora
-from speechbrain_ext.models.whisper.clipwise import ClipwisePass
+from speechbrain_ext.models.whisper.clipwise import ClipwisePass, memory_of
 from speechbrain_ext.models.whisper.encoder import Encoding
 from speechbrain_ext.models.whisper.network import Whisper
 
@@ -16,7 +16,8 @@ class CompactWhisper(Whisper):
 
     def __init__(self, whisper: Whisper) -> None:
         """It takes over the weights, for good."""
-        super().__init__(whisper.model, whisper.processor, whisper.folding)
+        super().__init__(whisper.model, whisper.processor)
+        self.folding = whisper.folding
         self.vocabulary, self.in_bf16 = whisper.vocabulary, choose_precision("auto", "cpu") == "bf16"
         merge_lora(self.model)
         to_int8(self.model, ("model.decoder", "proj_out") if self.in_bf16 else ("",))
@@ -32,4 +33,4 @@ class CompactWhisper(Whisper):
             return super().encode(waves, layers)
 
     def start_decoding(self, waves: list[Tensor]) -> ClipwisePass:
-        return ClipwisePass(self.model, [clip for wave in waves for clip in self.hear([wave])])
+        return ClipwisePass(self.model, [memory_of(self.model, *self.hear([wave])) for wave in waves])

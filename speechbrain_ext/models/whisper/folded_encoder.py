@@ -11,14 +11,14 @@ from speechbrain_ext.training.augmentation import vary_spectrum
 
 
 class FoldedEncoder(nn.Module):
-    """With `folding=None` it computes all of the padding, and equals `transformers`."""
+    """Until `calibrate` gives it a `folding`, it computes all of the padding, and equals `transformers`."""
 
+    folding: Folding | None = None
     varies_spectrum = False
 
-    def __init__(self, model: Any, folding: Folding | None, time_masking: float = 0.0, recompute: bool = False) -> None:
+    def __init__(self, model: Any, time_masking: float = 0.0, recompute: bool = False) -> None:
         super().__init__()
         self.model = model
-        self.folding = folding
         self.time_masking = time_masking
         self.recompute = recompute
         self.log_mel = LogMel(model.config.num_mel_bins)
@@ -27,7 +27,7 @@ class FoldedEncoder(nn.Module):
         model.get_encoder().embed_positions.requires_grad_(False)
 
     def encode(self, waves: list[Tensor], layers: list[list[Tensor]] | None = None, steady: bool = False) -> Encoding:
-        """`steady` leaves out training's masks and random stand-ins."""
+        """`steady` leaves out training's masks."""
         varied = self.training and not steady
         lengths, total = [len(wave) for wave in waves], self.model.config.max_source_positions
         if max(lengths) > self.max_samples:
@@ -38,5 +38,5 @@ class FoldedEncoder(nn.Module):
             mel = vary_spectrum(mel, speech_frames)
         if varied and self.time_masking:
             mel = mask_time(mel, speech_frames, self.time_masking)
-        plans = [self.folding.choose(n, total, varied) if self.folding else unfolded(total) for n in lengths]
+        plans = [self.folding.plan(n, total) if self.folding else unfolded(total) for n in lengths]
         return encode(self.model.get_encoder(), mel, plans, self.recompute and self.training, layers)

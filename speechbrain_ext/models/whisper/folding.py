@@ -9,6 +9,10 @@ from torch import Tensor
 from speechbrain_ext.models.whisper.shapes import round_up
 
 SAMPLES_PER_POSITION = 320
+MARGIN = 16
+"""The positions after the speech that are always computed."""
+# The last few positions are not worth an approximation.
+MOST_FOLDED_SHARE = 0.9
 
 
 def speech_positions(samples: int) -> int:
@@ -16,31 +20,42 @@ def speech_positions(samples: int) -> int:
 
 
 @dataclass(frozen=True)
+class Plan:
+    """The positions that are computed for one clip. Its stand-ins come last."""
+
+    positions: Tensor
+    counts: Tensor
+    """The number of positions that each stands for."""
+    corrections: Tensor | None = None
+    """[layer, stand-in, width], added to the stand-ins' states after each of the first layers."""
+
+
+@dataclass(frozen=True)
 class Folding:
-    """Keep the speech, `margin` positions after it and the last `tail`; at least `stand_ins` share the rest.
+    """A few positions that stand in for all of one model's padding. `calibration` finds them."""
 
-    Training makes do with fewer stand-ins and draws each at random from its stretch, so that the
-    model meets all of the padding and cannot come to rely on a few positions.
-    """
+    stand_ins: Tensor
+    """In ascending order."""
+    distances: Tensor
+    """[position, stand-in], for the window's last positions. Those before them are always computed."""
+    corrections: Tensor
+    """[layer, stand-in, width]: what a stand-in would have got from its neighbours, which are not computed."""
 
-    margin: int = 16
-    stand_ins: int = 48
-    training_stand_ins: int = 16
-    tail: int = 4
-
-    def choose(self, samples: int, total: int, training: bool = False) -> tuple[Tensor, Tensor]:
-        """One clip's positions out of `total`, and the number of positions that each stands for."""
-        kept = speech_positions(samples) + self.margin
-        size = round_up(kept + (self.training_stand_ins if training else self.stand_ins) + self.tail, 16)
-        if size >= total:
+    def plan(self, samples: int, total: int) -> Plan:
+        """Each position of the padding is counted with the most similar stand-in that the speech has not covered."""
+        first = total - len(self.distances)
+        kept = max(first, speech_positions(samples) + MARGIN)
+        covered = int((self.stand_ins < kept).sum())
+        stand_ins = self.stand_ins[covered:]
+        size = round_up(kept + len(stand_ins), 16)
+        if not len(stand_ins) or size > MOST_FOLDED_SHARE * total:
             return unfolded(total)
-        count = size - kept - self.tail
-        edges = kept + torch.arange(count + 1) * (total - self.tail - kept) // count
-        widths = edges.diff()
-        stand_ins = edges[:-1] + (widths * (torch.rand(count) if training else 0.5)).long()
-        positions = torch.cat([torch.arange(kept), stand_ins, torch.arange(total - self.tail, total)])
-        return positions, torch.cat([torch.ones(kept), widths, torch.ones(self.tail)])
+        others = torch.arange(total)[~torch.isin(torch.arange(total), stand_ins)]
+        exact, folded = others.tensor_split([size - len(stand_ins)])
+        counts = self.distances[folded - first, covered:].argmin(1).bincount(minlength=len(stand_ins)) + 1
+        weights = torch.cat([torch.ones(len(exact)), counts])
+        return Plan(torch.cat([exact, stand_ins]), weights, self.corrections[:, covered:])
 
 
-def unfolded(total: int) -> tuple[Tensor, Tensor]:
-    return torch.arange(total), torch.ones(total)
+def unfolded(total: int) -> Plan:
+    return Plan(torch.arange(total), torch.ones(total))

@@ -14,21 +14,26 @@ from safetensors.torch import load_file
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
+from data_prep.counting import counted
 from data_prep.files import read_json
+from speechbrain_ext.models.whisper.calibration import calibrate
 from speechbrain_ext.models.whisper.files import PLAIN_FILES
-from speechbrain_ext.models.whisper.folding import Folding
 from speechbrain_ext.models.whisper.network import Whisper
 
 STRIDES = {"conv1": 1, "conv2": 2}
+ATTENTION_PARTS = (".q_proj", ".k_proj", ".v_proj", ".out_proj", "_layer_norm")
 
 
-def open_lean(folder: Path) -> Whisper:
+def open_lean(folder: Path, fold_padding: bool = True) -> Whisper:
     """It cannot be trained or saved. Its weights stay on disk, in the file's precision, until they are used."""
     config, generation, tokenizer, weights = (folder / name for name in PLAIN_FILES)
     settings = {"suppress_tokens": None, "begin_suppress_tokens": None, **read_json(generation)}
     model = _Weights(load_file(weights), SimpleNamespace(**read_json(config)), SimpleNamespace(**settings))
     holder = SimpleNamespace(backend_tokenizer=Tokenizer.from_buffer(tokenizer.read_bytes()))
-    return Whisper(model, SimpleNamespace(tokenizer=holder), Folding()).eval()
+    whisper = Whisper(model, SimpleNamespace(tokenizer=holder)).eval()
+    if fold_padding:
+        calibrate(whisper)
+    return whisper
 
 
 class _Node(nn.Module):
@@ -52,6 +57,8 @@ class _Weights(nn.Module):
     def __init__(self, tensors: dict[str, Tensor], config: Any, generation_config: Any) -> None:
         super().__init__()
         self.config, self.generation_config = config, generation_config
+        if missing := sorted(_weight_names(config) - set(tensors)):
+            raise ValueError(f"it lacks {counted(len(missing), 'weight')}, such as {missing[0]}")
         tensors.setdefault("proj_out.weight", tensors["model.decoder.embed_tokens.weight"])
         layers: dict[str, dict[str, Tensor]] = defaultdict(dict)
         for key, tensor in tensors.items():
@@ -79,6 +86,16 @@ class _Weights(nn.Module):
 
     def get_encoder(self) -> Any:
         return self.model.encoder
+
+
+def _weight_names(config: Any) -> set[str]:
+    layers = ["encoder.conv1", "encoder.conv2", "encoder.layer_norm", "decoder.layer_norm"]
+    for part, attentions in (("encoder", ["self_attn"]), ("decoder", ["self_attn", "encoder_attn"])):
+        names = [name + end for name in attentions for end in ATTENTION_PARTS] + ["fc1", "fc2", "final_layer_norm"]
+        layers += [f"{part}.layers.{i}.{name}" for i in range(getattr(config, f"{part}_layers")) for name in names]
+    embeddings = ["encoder.embed_positions", "decoder.embed_positions", "decoder.embed_tokens"]
+    biases = {f"model.{layer}.bias" for layer in layers if not layer.endswith("k_proj")}
+    return {f"model.{layer}.weight" for layer in layers + embeddings} | biases
 
 
 def _layer(name: str, weights: dict[str, Tensor]) -> nn.Module:

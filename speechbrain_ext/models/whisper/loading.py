@@ -3,12 +3,10 @@
 from functools import cache
 from typing import Any
 
-import torch
-
 from data_prep.errors import InputError
-from speechbrain_ext.models.hub import loading
+from speechbrain_ext.models.hub import load_whole, loading
 from speechbrain_ext.models.lora import add_lora
-from speechbrain_ext.models.whisper.folding import Folding
+from speechbrain_ext.models.whisper.calibration import calibrate
 from speechbrain_ext.models.whisper.network import Whisper
 
 LORA_LAYERS = ["q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2"]
@@ -25,12 +23,15 @@ def load_whisper(
     """`source` is a name on the Hugging Face Hub or a folder."""
     from transformers import WhisperForConditionalGeneration  # it takes seconds, and `open_lean` does without
 
-    with loading(source, "--base_model"):
+    with loading(source, "--base_model", revision):
         processor = _processor(source)
-        model: Any = WhisperForConditionalGeneration.from_pretrained(source, revision=revision, dtype=torch.float32)
+        model = load_whole(WhisperForConditionalGeneration, source, revision=revision)
+    whisper = Whisper(model, processor, time_masking, gradient_checkpointing).eval()
+    if fold_padding:
+        calibrate(whisper)
     if lora_rank:
-        model = add_lora(model, lora_rank, LORA_LAYERS)
-    return Whisper(model, processor, Folding() if fold_padding else None, time_masking, gradient_checkpointing).eval()
+        whisper.model = add_lora(model, lora_rank, LORA_LAYERS)
+    return whisper.eval()
 
 
 @cache

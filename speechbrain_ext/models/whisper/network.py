@@ -11,16 +11,13 @@ from speechbrain_ext.models.lora import merge_lora
 from speechbrain_ext.models.whisper.decoder import DecoderPass
 from speechbrain_ext.models.whisper.encoder import Heard
 from speechbrain_ext.models.whisper.folded_encoder import FoldedEncoder
-from speechbrain_ext.models.whisper.folding import Folding
 from speechbrain_ext.models.whisper.shapes import fill_up
 from speechbrain_ext.models.whisper.vocabulary import Vocabulary
 
 
 class Whisper(FoldedEncoder):
-    def __init__(
-        self, model: Any, processor: Any, folding: Folding | None, time_masking: float = 0.0, recompute: bool = False
-    ) -> None:
-        super().__init__(model, folding, time_masking, recompute)
+    def __init__(self, model: Any, processor: Any, time_masking: float = 0.0, recompute: bool = False) -> None:
+        super().__init__(model, time_masking, recompute)
         self.processor = processor
         self.vocabulary = Vocabulary(processor.tokenizer.backend_tokenizer, model)
         self.max_tokens: int = model.config.max_target_positions

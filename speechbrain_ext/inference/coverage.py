@@ -1,0 +1,82 @@
+"""Find speech that no word covers, and decode it again. A model may skip a sentence, or end early."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import islice, pairwise
+
+from data_prep.audio import SAMPLE_RATE
+from speechbrain_ext.decoding.pauses import quietest
+from speechbrain_ext.decoding.transcriber import Window
+from speechbrain_ext.decoding.voice import FRAME, has_speech, sure_speech
+from speechbrain_ext.inference.listener import Piece
+from speechbrain_ext.inference.transcript import Gap
+
+UNCOVERED_SECONDS = 1.5
+"""No token takes this much speech."""
+EMPTY_SECONDS = 0.3
+"""Of speech, in a window with no text at all."""
+LETTERS_PER_SECOND = 4
+"""The slowest speech gives more."""
+TOKEN_REACH = int(0.7 * SAMPLE_RATE)
+NO_WORDS = "speech for which the model wrote no words"
+Listen = Callable[[list[Window]], list[list[Piece]]]
+
+
+def decode_covering(listen: Listen, windows: list[Window]) -> list[list[Piece]]:
+    """Each window's pieces. One with uncovered speech is decoded again in parts, with that speech by itself."""
+    first = [[piece for piece in own if len(own) == 1 or has_speech(piece.window.wave)] for own in listen(windows)]
+    parts = {piece.window: cut for own in first for piece in own if (cut := _around_uncovered(piece))}
+    again = iter(listen([part for own in parts.values() for part in own]) if parts else [])
+    second = {window: [piece for own in islice(again, len(cut)) for piece in own] for window, cut in parts.items()}
+    return [[kept for piece in own for kept in _better(piece, second.get(piece.window))] for own in first]
+
+
+def _uncovered(piece: Piece) -> list[tuple[float, float]]:
+    """In seconds from the window's start."""
+    wave = piece.window.wave
+    if piece.is_empty:
+        edges, least = [0.0, len(wave) / SAMPLE_RATE], EMPTY_SECONDS
+    elif piece.times:
+        edges, least = [0.0, *piece.times.spans[:, 0], len(wave) / SAMPLE_RATE], UNCOVERED_SECONDS
+    else:
+        return []
+    found = []
+    for start, end in pairwise(edges):
+        if end - start >= least:
+            speech = start + sure_speech(wave[int(start * SAMPLE_RATE) : int(end * SAMPLE_RATE)])
+            if len(speech) * FRAME / SAMPLE_RATE >= least:
+                found.append((float(speech[0]), min(float(end), float(speech[-1]) + FRAME / SAMPLE_RATE)))
+    return found
+
+
+def _around_uncovered(piece: Piece) -> list[Window]:
+    """The parts with speech. The tokens on either side of a stretch lie near its ends, so it is cut at pauses there."""
+    wave, cuts = piece.window.wave, [0]
+    if not (stretches := _uncovered(piece)):
+        return []
+    for time in (time for stretch in stretches for time in stretch):
+        sample = int(time * SAMPLE_RATE)
+        if cuts[-1] + 2 * TOKEN_REACH <= sample <= len(wave) - 2 * TOKEN_REACH:
+            cuts.append(quietest(wave, sample - TOKEN_REACH, sample + TOKEN_REACH))
+    if len(cuts) == 1 and len(wave) >= 4 * TOKEN_REACH:  # the same window would give the same text
+        cuts.append(quietest(wave, len(wave) // 4, 3 * len(wave) // 4))
+    parts = piece.window.divided(list(wave.tensor_split(cuts[1:])))
+    return [part for part in parts if has_speech(part.wave)] or parts
+
+
+def _better(first: Piece, second: list[Piece] | None) -> list[Piece]:
+    """Parts that bring no more text show that the first try was whole, and only its times were wrong."""
+    if second is None:
+        return [first]
+    gain = sum(piece.letters for piece in second) - first.letters
+    second = [replace(piece, gaps=_gaps(piece)) for piece in second]
+    if gain >= (1 if first.is_empty else LETTERS_PER_SECOND * UNCOVERED_SECONDS):
+        return second
+    again = [gap for piece in second for gap in piece.gaps]
+    both = [gap for gap in _gaps(first) if any(gap.start < other.end and other.start < gap.end for other in again)]
+    return [replace(first, gaps=both)]
+
+
+def _gaps(piece: Piece) -> list[Gap]:
+    offset = piece.window.start / SAMPLE_RATE
+    return [Gap(round(offset + start, 3), round(offset + end, 3), NO_WORDS) for start, end in _uncovered(piece)]
