@@ -1,81 +1,83 @@
-"""Does folding cost accuracy? Paired comparisons of folded and padded work on one fold's unseen speakers."""
+"""Is folded decoding as accurate as padded? Paired comparisons for stock Whispers, as `transcribe` runs them."""
 
 import argparse
-import tempfile
-import time
-from pathlib import Path
-from typing import Any
+import random
+import statistics
+from collections.abc import Sequence
 
-import transformers
+import torch
 
-from benchmarks.recipe import PLAIN_TRAINING, whisper_brain
 from data_prep.audio import SAMPLE_RATE, read_audio
 from data_prep.clips import Clip
 from data_prep.corpus import read_corpus
-from data_prep.splits import make_folds
-from speechbrain_ext.batching import chunks
+from speechbrain_ext.decoding.transcriber import Transcriber, Window
 from speechbrain_ext.hardware import tune_cpu_memory
+from speechbrain_ext.inference import Recognizer
+from speechbrain_ext.inference.whisper import WhisperListener
+from speechbrain_ext.models.whisper.calibration import FidelityCheck
+from speechbrain_ext.models.whisper.clipwise import ClipwisePass, memory_of
+from speechbrain_ext.models.whisper.encoder import Heard
 from speechbrain_ext.models.whisper.folding import Folding
-from speechbrain_ext.progress import console, quiet_libraries
-from speechbrain_ext.reporting.wording import figure, sample
-from speechbrain_ext.scoring import Predictions, score
+from speechbrain_ext.models.whisper.network import Whisper
+from speechbrain_ext.reporting.wording import figure
+from speechbrain_ext.scoring import Predictions, ScoringOptions, score
 
 
-def stock_transcripts(folder: Path, clips: list[Clip]) -> list[str]:
-    """By `transformers` alone, from a saved model. It has no loop guard, so 64 tokens bound a loop."""
-    model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(folder)
-    processor = transformers.WhisperProcessor.from_pretrained(folder)
-    texts = []
-    for batch in chunks(clips, 8):
-        features = processor.feature_extractor(
-            list(map(read_audio, batch)), sampling_rate=SAMPLE_RATE, return_tensors="pt"
-        )
-        texts += processor.batch_decode(model.generate(**features, max_new_tokens=64), skip_special_tokens=True)
-    return texts
+def paired(references: Sequence[str], units: Sequence[str], texts: dict[str, list[str]], normalizer: str) -> str:
+    """Table cells: the first system's WER, then each other's with its difference. `units` are what is resampled."""
+    first, *others = texts
+    cells = []
+    for other in others:
+        predictions = Predictions(list(references), {name: texts[name] for name in (first, other)}, list(units))
+        results = score(predictions, ScoringOptions([normalizer])).results
+        rates = {name: figure(entry[normalizer]["wer"]) for name, entry in results["scores"].items()}
+        (change,) = results["comparisons"]
+        cells.append(f"{rates[other]}, {figure(change['difference'], change['ci'], '+')}")
+    return " | ".join([rates[first], *cells])
 
 
-def both_ways(brain: Any, clips: list[Clip]) -> dict[str, list[str]]:
-    texts = {}
-    for name, folding in (("padded", None), ("folded", Folding())):
-        brain.whisper.folding, brain.hparams.test_in_int8 = folding, False
-        texts[name] = brain.predict(clips, name)
-    return texts
+def transcript(whisper: Whisper, wave: torch.Tensor, heard: Heard, folding: Folding | None) -> str:
+    def start(windows: list[Window]) -> ClipwisePass:
+        """The halves of a window that loops are encoded anew."""
+        encoded = [heard if len(window.wave) == len(wave) else whisper.hear([window.wave])[0] for window in windows]
+        return ClipwisePass(whisper.model, [memory_of(whisper.model, clip) for clip in encoded])
+
+    whisper.folding = folding
+    return Transcriber(skip_silence=False)(whisper, [wave], "en", start)[0]
 
 
-def print_row(title: str, clips: list[Clip], texts: dict[str, list[str]]) -> None:
-    results = score(Predictions([clip.text for clip in clips], texts, [clip.speaker for clip in clips])).results
-    rates = [figure(results["scores"][name]["strict"]["wer"]) for name in texts]
-    (change,) = results["comparisons"]
-    print(
-        f"| {title}, {sample(results)} | {' | '.join(rates)} | {figure(change['difference'], change['ci'], '+')} |",
-        flush=True,
-    )
+@torch.inference_mode()
+def compare(whisper: Whisper, folding: Folding | None, clips: list[Clip]) -> str:
+    texts: dict[str, list[str]] = {"padded": [], "folded": []}
+    divergences = []
+    for clip in clips:
+        check = FidelityCheck(whisper, wave := torch.from_numpy(read_audio(clip)))
+        folded = check.encode(folding)
+        divergences.append(check.errors(folded)[1])
+        texts["padded"].append(transcript(whisper, wave, check.padded, None))
+        texts["folded"].append(transcript(whisper, wave, folded, folding))
+    rates = paired([clip.text for clip in clips], [clip.speaker for clip in clips], texts, "strict")
+    return f"{rates} | {statistics.mean(divergences):.4f}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus")
-    parser.add_argument("--steps", type=int, default=50)
+    parser.add_argument("corpora", nargs="+", help="of English, with speakers")
+    parser.add_argument("--models", nargs="+", default=["tiny", "tiny.en", "base"], help="after openai/whisper-")
+    parser.add_argument("--clips", type=int, default=150, help="of each corpus")
     options = parser.parse_args()
     tune_cpu_memory()
-    quiet_libraries()
-    console.quiet = True
-    (fold,) = make_folds(read_corpus(options.corpus).clips, folds=1, seed=11)
-    schedule = "--max_steps", str(options.steps), "--warmup_steps", str(options.steps // 10)
-    print(f"| Strict WER | Padded | Folded | Folded minus padded |\n{'| --- ' * 4}|")
-    print_row("Decoding, untuned", fold.test, both_ways(whisper_brain(fold.train, "tiny"), fold.test))
-    stock, seconds = {}, {}
-    for name, folded in (("padded", "false"), ("folded", "true")):
-        brain = whisper_brain(fold.train, "tiny", *PLAIN_TRAINING, "--lr=2e-5", *schedule, "--fold_padding", folded)
-        started = time.perf_counter()
-        brain.train(fold.train)
-        seconds[name] = round(time.perf_counter() - started)
-        with tempfile.TemporaryDirectory() as folder:
-            brain.save_model(Path(folder))
-            stock[name] = stock_transcripts(Path(folder), fold.test)
-    print_row("Decoding, tuned folded", fold.test, both_ways(brain, fold.test))
-    print_row(f"Training for {options.steps} steps, decoded by stock transformers", fold.test, stock)
-    print(f"Seconds of training: {seconds}")
+    print(f"| Model | Stand-ins | Clips | Padded | Folded, and the difference | Divergence |\n{'| --- ' * 6}|")
+    for model in options.models:
+        listener = Recognizer.from_hparams(f"openai/whisper-{model}", {"device": "cpu"}).listener
+        assert isinstance(listener, WhisperListener)
+        whisper, folding = listener.whisper, listener.whisper.folding
+        for corpus in options.corpora:
+            fitting = [clip for clip in read_corpus(corpus).clips if clip.duration * SAMPLE_RATE < whisper.max_samples]
+            clips = random.Random(15).sample(fitting, options.clips)
+            size = f"{len(clips)} of {statistics.mean(clip.duration for clip in clips):.0f} s"
+            stand_ins = len(folding.stand_ins) if folding else "all"
+            print(f"| {model} | {stand_ins} | {size} | {compare(whisper, folding, clips)} |", flush=True)
 
 
 if __name__ == "__main__":
