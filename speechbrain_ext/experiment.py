@@ -70,7 +70,7 @@ class Experiment(Run):
         self.untrainable = _untrainable(brain, data.clips) if self.lists_first else {}
         for fold in data.folds:
             _refuse_all_untrainable(brain, fold.train)
-        self.notes = [*brain.caveats(), *speaker_caveats(data.clips)]
+        self.notes = [*data.caveats, *brain.caveats(), *speaker_caveats(data.clips)]
         self._start()
         if self.lists_first:
             self._list_clips(self.untrainable)
@@ -95,9 +95,7 @@ class Experiment(Run):
     def _seen(self) -> Outputs:
         """Which test sentences also occur in their fold's training."""
         texts = (([clip.text for clip in part] for part in (fold.train, fold.test)) for fold in self.data.folds)
-        marks = [
-            mark for train, test in texts for mark in sentences_in_training(train, test, self.scoring.normalizers[0])
-        ]
+        marks = [mark for train, test in texts for mark in sentences_in_training(train, test, self.normalizer)]
         return {"test": {IN_TRAINING: marks}, "standard": {}}
 
     def _list_clips(self, unfit: dict[str, str]) -> None:

@@ -7,10 +7,11 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib import import_module
 
 import numpy as np
 import pytest
-from conftest import ROOT, write_files
+from conftest import ROOT, run_experiment, write_files
 from safetensors.numpy import save_file
 
 from data_prep.errors import InputError
@@ -21,6 +22,7 @@ from speechbrain_ext.models.integrity import FACTS, SETTINGS, check_model, check
 from speechbrain_ext.models.weight_damage import weight_damage
 
 FAMILIES = ["whisper", "ctc", "llm", "adaln"]
+CLIP = ROOT / "data_prep" / "demo_corpus" / "audio" / "midlands_m1_0.opus"
 RANDOM = np.random.default_rng(0)
 
 
@@ -266,6 +268,41 @@ def test_what_is_passed_on_is_sound_and_has_checksums_of_its_own(model, tmp_path
     with pytest.raises(SystemExit, match="is damaged"):
         pass_on(command, folder, tmp_path / "again")
     assert not (tmp_path / "again").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [["transcribe", CLIP], ["serve", "--port", "0", "--no_page"]], ids=lambda c: c[0])
+def test_a_command_ends_with_the_cause(model, command):
+    (folder := model()).joinpath("tokenizer.json").unlink()
+    script = "from speechbrain_ext.commands import main; main()"
+    arguments = [sys.executable, "-c", script, *command, "--model", folder]
+    done = subprocess.run(arguments, cwd=ROOT, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 1 and "is damaged:\n  tokenizer.json is missing" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("recipe", "brain", "option", "family", "part"),
+    [
+        ("CORAAL/whisper", "WhisperBrain", "base_model", "whisper", "."),
+        ("CORAAL/whisper", "WhisperBrain", "other_models", "whisper", "."),
+        ("CORAAL/whisper", "WhisperBrain", "evaluate", "whisper", "."),
+        ("EnglishAccents/whisper_adaln", "AdaLNBrain", "start_from", "adaln", "."),
+        ("EnglishAccents/whisper_adaln", "AdaLNBrain", "evaluate", "adaln", "."),
+        ("FLEURS/hubert_ctc", "CTCBrain", "base_model", "llm", "encoder"),
+        ("FLEURS/hubert_ctc", "CTCBrain", "evaluate", "ctc", "."),
+        ("YECS/llm_tags", "LLMTagsBrain", "llm", "llm", "llm"),
+        ("YECS/llm_tags", "LLMTagsBrain", "evaluate", "llm", "."),
+    ],
+)
+def test_a_recipe_refuses_before_it_starts(model, toy_options, tmp_path, recipe, brain, option, family, part):
+    folder, output = model(family) / part, tmp_path / "out"
+    zero_the_end(next(folder.glob("*.safetensors")))
+    brain_class = getattr(import_module(f"recipes.{recipe.replace('/', '.')}.train"), brain)
+    with pytest.raises(InputError, match=r"is damaged:\n  \w+\.safetensors has [\d,]+ bytes of zeros"):
+        run_experiment(brain_class, "demo", **toy_options[recipe] | {option: folder, "output_folder": output})
+    assert not (output / "run.json").exists()
 
 
 def test_the_check_needs_no_torch(model):
