@@ -14,6 +14,7 @@ MIN_DRAWS_TO_COMPARE = 100
 FEW_DRAWS = 10
 # More units than this are dealt at random into as many blocks, which are as independent as they are.
 MAX_BLOCKS = 1000
+WEIGHTS_AT_ONCE = 100_000
 MIN_UNITS = 5
 SIGNIFICANCE = 0.05
 
@@ -90,8 +91,11 @@ class Bootstrap:
         self.method, self.generator = method, np.random.default_rng(seed)
         self.blocks = min(self.units, MAX_BLOCKS)
         self.block_of = (self.generator.permutation(self.units) % self.blocks)[self.unit_of]
-        self.weights = np.empty((draws, self.blocks))
-        for part in np.array_split(self.weights, max(1, self.weights.size // 100_000)):
+        self.draws = draws
+        # How often each draw has each block. Small numbers in small parts stay in the processor's cache.
+        weights = np.empty((draws, self.blocks), dtype=np.uint16)
+        self.weights = np.array_split(weights, max(1, weights.size // WEIGHTS_AT_ONCE))
+        for part in self.weights:
             picks = self.generator.integers(self.blocks, size=part.shape, dtype=np.int32)
             picks += np.arange(len(part), dtype=np.int32)[:, None] * self.blocks
             part[:] = np.bincount(picks.ravel(), minlength=part.size).reshape(part.shape)
@@ -99,7 +103,7 @@ class Bootstrap:
     def rates(self, counts: Sequence[np.ndarray], totals: np.ndarray, rows: Any = slice(None)) -> list[Estimate]:
         """Each of the per-clip `counts` as a percentage of `totals`, pooled over the clips in `rows`."""
         sums = np.stack([np.bincount(self.block_of[rows], part[rows], self.blocks) for part in (totals, *counts)])
-        drawn = sums @ self.weights.T
+        drawn = np.concatenate([part.astype(float) @ sums.T for part in self.weights]).T
         with np.errstate(divide="ignore", invalid="ignore"):
             draws = 100 * drawn[1:] / drawn[0]
         values = 100 * sums[1:].sum(axis=1) / max(sums[0].sum(), 1)
@@ -116,7 +120,7 @@ class Bootstrap:
         if self.method == "percentile":
             return 1.0
         # A seed of its own, so that an interval does not depend on what else was asked for.
-        return np.sqrt(effective / np.random.default_rng(0).chisquare(effective - 1, len(self.weights)))
+        return np.sqrt(effective / np.random.default_rng(0).chisquare(effective - 1, self.draws))
 
 
 def sample_caveats(speakers: int) -> list[str]:
