@@ -16,7 +16,7 @@ from speechbrain_ext.decoding.pauses import cut_into_utterances
 from speechbrain_ext.decoding.transcriber import Window
 from speechbrain_ext.inference import Recognizer
 from speechbrain_ext.inference.coverage import decode_covering
-from speechbrain_ext.inference.languages import are_foreign, choose_language
+from speechbrain_ext.inference.languages import are_foreign, choose_language, doubt_of, foreignness
 from speechbrain_ext.inference.listener import Piece, TokenTimes
 from speechbrain_ext.inference.model_folder import SavedModel
 from speechbrain_ext.inference.windows import Windowing
@@ -147,7 +147,15 @@ def test_a_moment_that_sounds_like_speech_is_not_enough(monkeypatch, frames, is_
 
 
 def test_a_few_doubtful_words_are_not_foreign_and_a_passage_is():
-    assert list(are_foreign([9, 0, 9, -5, 9, 9, 0, 40])) == [False] * 4 + [True, True, False, True]
+    windows = [(9, 1), (9, 0), (9, 1), (9, -2), (9, 1), (2, 0), (9, 1), (9, 0), (10, 4)]
+    assert list(are_foreign(windows)) == [False] * 4 + [True] * 3 + [False, True]
+
+
+def test_the_detector_alone_never_makes_speech_foreign():
+    certainly_not_english = {"en": -30.0, "sw": 0.0}
+    assert foreignness(doubt_of(certainly_not_english, is_english=True), [7], [-0.2]) < 0
+    assert foreignness(doubt_of(certainly_not_english, is_english=True), [7, 8, 7, 8, 7, 8], [-1, -1, -1, 0, 0, 0]) > 0
+    assert doubt_of(certainly_not_english, is_english=False) == 0 < doubt_of({"en": 0.0}, is_english=False)
 
 
 def test_the_language_changes_only_on_clear_evidence():

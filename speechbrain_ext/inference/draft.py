@@ -12,7 +12,7 @@ from speechbrain_ext.inference.languages import are_foreign
 from speechbrain_ext.inference.listener import Piece, Voice
 from speechbrain_ext.inference.transcript import Gap, Transcript, Word
 
-FOREIGN = "speech that seems to be in another language (name a language, or auto, to have it written)"
+FOREIGN = "speech that the model cannot make out, perhaps in another language"
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Draft:
 
     def finished(self, tags: Sequence[str], has_accents: bool) -> Transcript:
         """`tags` are the languages that the model marks."""
-        foreign = are_foreign([(end - start) * piece.foreignness for start, end, piece in self.pieces])
+        foreign = are_foreign([(end - start, piece.foreignness) for start, end, piece in self.pieces])
         texts, words, gaps, milliseconds = [], list[Word](), [], Counter[str]()
         for (start, end, piece), is_foreign in zip(self.pieces, foreign, strict=True):
             if is_foreign:

@@ -4,18 +4,23 @@ Whisper's detector often takes a strong accent for the speaker's first language.
 few words: to withhold an accented speaker's transcript would be the worse fault.
 """
 
+import math
+import statistics
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 SWITCH_NATS = 3.0
 """By how much another language must be likelier than the one that a recording began in."""
-LEAST_DOUBT = 1.5
-"""In nats. With less doubt of the language, speech is never foreign."""
-UNKNOWN_LOG_PROB = -2.0
-"""For a model with no detector, whose tokens alone must tell."""
-TOKEN_WEIGHT, NEUTRAL_NATS = 4.0, 6.0
+LEAST_DOUBT, MOST_DOUBT = 1.5, 5.0
+"""In nats. With less than the least, speech is never foreign. Even the most is not enough by itself."""
+MILD_DOUBT = 2.0
+"""It leaves the verdict to the decoder's confidence."""
+SURELY_ENGLISH = math.log(0.8)
+TOKEN_WEIGHT, NEUTRAL_NATS = 4.0, 6.5
 ENOUGH_EVIDENCE = 15.0
 """Foreignness times seconds, over neighbouring windows."""
+TOO_SHORT_SECONDS = 3
+"""Such a window goes with its neighbours."""
 
 
 def choose_language(log_probs: dict[str, float], opening: str | None) -> str:
@@ -23,13 +28,30 @@ def choose_language(log_probs: dict[str, float], opening: str | None) -> str:
     return opening if opening and log_probs[best] - log_probs[opening] < SWITCH_NATS else best
 
 
-def foreignness(doubt: float, token_log_prob: float) -> float:
-    """Above zero where the detector doubts the language and the decoder is unsure of its words."""
-    return doubt - TOKEN_WEIGHT * token_log_prob - NEUTRAL_NATS
+def doubt_of(log_probs: dict[str, float], is_english: bool) -> float:
+    """The detector's doubt that a window is in a model's own language.
+
+    A model that knows only English has no detector. Nor can the detector be trusted to know a language that a model
+    was tuned on, but it does know English.
+    """
+    if not log_probs:
+        return MILD_DOUBT
+    if is_english:
+        return min(-log_probs["en"], MOST_DOUBT)
+    return MILD_DOUBT if log_probs["en"] > SURELY_ENGLISH else 0.0
 
 
-def are_foreign(evidence: Sequence[float]) -> Iterator[bool]:
-    """For each of a recording's windows, from its foreignness times its seconds."""
-    for _, group in groupby(evidence, lambda value: value > 0):
-        run = list(group)
-        yield from [sum(run) >= ENOUGH_EVIDENCE] * len(run)
+def foreignness(doubt: float, tokens: Sequence[int], log_probs: Sequence[float]) -> float:
+    """Above zero where the detector doubts the language and the decoder is unsure of its words.
+
+    A pair of tokens counts once, since a decoder is sure of whatever it repeats.
+    """
+    first_time = dict(reversed(list(zip(pairwise([None, *tokens]), log_probs, strict=True))))
+    return doubt - TOKEN_WEIGHT * statistics.fmean(first_time.values()) - NEUTRAL_NATS
+
+
+def are_foreign(windows: Sequence[tuple[float, float]]) -> Iterator[bool]:
+    """For each of a recording's windows, from its seconds and its foreignness."""
+    for _, group in groupby(windows, lambda window: window[0] < TOO_SHORT_SECONDS or window[1] > 0):
+        evidence = [seconds * nats for seconds, nats in group]
+        yield from [sum(evidence) >= ENOUGH_EVIDENCE] * len(evidence)

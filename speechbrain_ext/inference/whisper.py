@@ -10,7 +10,7 @@ from data_prep.audio import SAMPLE_RATE
 from data_prep.errors import InputError
 from data_prep.tags import languages_among
 from speechbrain_ext.decoding.transcriber import Start, Transcriber, Window
-from speechbrain_ext.inference.languages import LEAST_DOUBT, UNKNOWN_LOG_PROB, choose_language, foreignness
+from speechbrain_ext.inference.languages import LEAST_DOUBT, choose_language, doubt_of, foreignness
 from speechbrain_ext.inference.listener import Piece, TokenTimes, Voice, needs_times, timed_words
 from speechbrain_ext.inference.model_folder import SavedModel, find_model
 from speechbrain_ext.models.accent.network import AccentWhisper
@@ -61,6 +61,9 @@ class WhisperListener:
         (self.conditioned or self.whisper).to(device)
         self.accents: Sequence[str] = self.conditioned.accents if self.conditioned else []
         self.languages: Sequence[str] = languages_among(self.whisper.vocabulary.ids)
+        own = self.own_language or "en"  # "en" may be the token for a language that has none, or for a mixture
+        known = self.whisper.vocabulary.has_token_for(own) and not self.languages
+        self.is_english = known and self.whisper.vocabulary.language_code(own) == "en"
         self.max_samples, config = self.whisper.max_samples, self.whisper.model.config
         fitting = int(MEMORY_BYTES / (8 * config.decoder_layers * config.d_model)) * SAMPLES_PER_POSITION
         self.samples_at_once = fitting if self.on_cpu else GPU_WINDOWS * self.max_samples
@@ -122,7 +125,7 @@ class WhisperListener:
                 languages[window] = choose_language(log_probs, voice.language)
                 voice.language = voice.language or languages[window]
             else:
-                doubts[window] = -log_probs.get(languages[window], UNKNOWN_LOG_PROB)
+                doubts[window] = doubt_of(log_probs, self.is_english)
         return languages, doubts
 
     def _detect(self, start: Start, windows: list[Window]) -> list[dict[str, float]]:
@@ -165,7 +168,7 @@ class WhisperListener:
         spans, log_probs = align_tokens(self.whisper, decoder, vocabulary.prefix(language), tokens, frames)
         times = TokenTimes(spans * SAMPLES_PER_POSITION / SAMPLE_RATE, log_probs)
         timed = timed_words(window, tokens, times, vocabulary.decode, self.languages) if words else ()
-        evidence = foreignness(doubt or 0.0, float(log_probs.mean())) if is_doubted else 0.0
+        evidence = foreignness(doubt or 0.0, tokens, log_probs.tolist()) if is_doubted else 0.0
         return Piece(window, text, times, timed, language, evidence)
 
 
