@@ -7,7 +7,6 @@ from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import numpy as np
 import speechbrain as sb
 import torch
 from torch import Tensor
@@ -17,6 +16,7 @@ from data_prep.clips import Clip
 from data_prep.errors import InputError
 from speechbrain_ext.batching import Batch, BatchLoader, by_length, shuffled_forever
 from speechbrain_ext.hardware import release_freed_memory
+from speechbrain_ext.inference.windows import clip_seconds
 from speechbrain_ext.progress import progress, say
 from speechbrain_ext.reporting.wording import AFTER
 from speechbrain_ext.scoring import mer
@@ -142,7 +142,7 @@ class RecipeBrain(sb.Brain):
     ) -> History:
         """It goes on from the checkpoint of its `name`, if `checkpoint_folder` has one."""
         hparams, self.valid_clips = self.hparams, valid
-        self.facts["clip_seconds"] = round(float(np.percentile([clip.duration for clip in clips], 95)), 1)
+        self.facts["clip_seconds"] = clip_seconds([clip.duration for clip in clips])
         epoch = math.ceil(len(clips) / hparams.batch_size)
         self.total_steps = min(filter(None, [hparams.max_steps, epochs and epochs * epoch]))
         last, between_checks = steps or self.total_steps, valid_every or epoch

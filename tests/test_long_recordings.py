@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from conftest import write_files
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -80,7 +81,7 @@ def test_a_long_pause_is_preferred_to_a_short_one():
     ("language", "facts", "seconds"),
     [
         (None, {}, 20),
-        ("qu", {}, 10),
+        ("qu", {}, 8),
         ("qu", {"clip_seconds": 13.0}, 13),
         ("qu", {"clip_seconds": 2}, 8),
         ("sw", {"clip_seconds": 55}, 30),
@@ -91,6 +92,13 @@ def test_windows_suit_what_the_model_learned(turns, language, facts, seconds):
     lengths = [len(window) / SECOND for window in windowing.windows(turns * 8)]
     assert seconds / 2 < max(lengths) <= seconds
     assert sum(lengths) == pytest.approx(8 * sum(map(len, turns)) / SECOND)
+
+
+def test_an_older_model_takes_its_windows_from_its_runs_manifests(tmp_path):
+    saved = SavedModel(tmp_path / "model", "ctc", "", "sw", "", "")
+    assert Windowing.of(saved, 60 * SECOND).longest_window == 20 * SECOND
+    write_files(tmp_path, {"manifests/fold1/train.csv": "ID,duration\n" + "a,12.0\n" * 99 + "b,50\n"})
+    assert Windowing.of(saved, 60 * SECOND) == Windowing(12 * SECOND, 18 * SECOND)
 
 
 def skipping(deaf_from, deaf_to, also_alone):

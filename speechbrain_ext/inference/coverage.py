@@ -18,7 +18,7 @@ EMPTY_SECONDS = 0.3
 LETTERS_PER_SECOND = 4
 """The slowest speech gives more."""
 TOKEN_REACH = int(0.7 * SAMPLE_RATE)
-NO_WORDS = "speech for which the model wrote no words"
+NO_WORDS = "speech that the model passed over"
 Listen = Callable[[list[Window]], list[list[Piece]]]
 
 

@@ -1,11 +1,17 @@
 """Cut a recording into windows like the clips that a model learned from. On longer ones, a tuned model falls apart."""
 
-from collections.abc import Iterable, Iterator
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
+import numpy as np
 from torch import Tensor
 
 from data_prep.audio import SAMPLE_RATE
+from data_prep.errors import InputError
+from data_prep.files import text_lines
 from speechbrain_ext.decoding.levelling import levelled
 from speechbrain_ext.decoding.pauses import cut_into_utterances, cut_stream
 from speechbrain_ext.inference.model_folder import SavedModel
@@ -13,10 +19,11 @@ from speechbrain_ext.inference.model_folder import SavedModel
 SECTION_SAMPLES = 90 * SAMPLE_RATE
 """What is levelled and cut at one time."""
 STOCK_SECONDS = 20
-UNRECORDED_SECONDS = 10
-"""For a tuned model whose folder does not say how long its clips were."""
+UNRECORDED_SECONDS = {"ctc": 20}
+"""For a tuned model of which nothing says how long its clips were. Other families get the shortest windows."""
+SAMPLED_ROWS = 20_000
 # Shorter windows would have to be cut inside phrases.
-SHORTEST_SECONDS = 8
+SHORTEST_SECONDS, LONGEST_SECONDS = 8, 30
 UNCUT_SHARE = 1.5
 
 
@@ -28,8 +35,8 @@ class Windowing:
 
     @classmethod
     def of(cls, saved: SavedModel, max_samples: int) -> Windowing:
-        seconds = saved.facts.get("clip_seconds", UNRECORDED_SECONDS) if saved.language else STOCK_SECONDS
-        samples = max(seconds, SHORTEST_SECONDS) * SAMPLE_RATE
+        seconds = _learned_seconds(saved) if saved.language else STOCK_SECONDS
+        samples = min(max(seconds, SHORTEST_SECONDS), LONGEST_SECONDS) * SAMPLE_RATE
         return cls(min(int(samples), max_samples), min(int(UNCUT_SHARE * samples), max_samples))
 
     def windows(self, blocks: Iterable[Tensor]) -> Iterator[Tensor]:
@@ -37,3 +44,18 @@ class Windowing:
         for section in map(levelled, cut_stream(blocks, SECTION_SAMPLES)):
             is_clip = len(section) <= self.longest_uncut
             yield from [section] if is_clip else cut_into_utterances(section, self.longest_window)
+
+
+def clip_seconds(durations: Sequence[float]) -> float:
+    """The length that nearly all training clips stay under."""
+    return round(float(np.percentile(durations, 95)), 1)
+
+
+def _learned_seconds(saved: SavedModel) -> float:
+    """Folders of 0.2.0 and earlier do not record it, but their run's manifests may lie beside them."""
+    if recorded := saved.facts.get("clip_seconds"):
+        return recorded
+    with suppress(InputError, LookupError, ValueError, TypeError):
+        with text_lines(saved.folder.parent / "manifests" / "fold1" / "train.csv") as file:
+            return clip_seconds([float(row["duration"]) for row in islice(csv.DictReader(file), SAMPLED_ROWS)])
+    return UNRECORDED_SECONDS.get(saved.family, SHORTEST_SECONDS)
