@@ -55,7 +55,7 @@ def _learned_seconds(saved: SavedModel) -> float:
     """Folders of 0.2.0 and earlier do not record it, but their run's manifests may lie beside them."""
     if recorded := saved.facts.get("clip_seconds"):
         return recorded
-    with suppress(InputError, LookupError, ValueError, TypeError):
-        with text_lines(saved.folder.parent / "manifests" / "fold1" / "train.csv") as file:
-            return clip_seconds([float(row["duration"]) for row in islice(csv.DictReader(file), SAMPLED_ROWS)])
+    manifest = saved.folder.parent / "manifests" / "fold1" / "train.csv"
+    with suppress(InputError, LookupError, ValueError, TypeError), text_lines(manifest) as file:
+        return clip_seconds([float(row["duration"]) for row in islice(csv.DictReader(file), SAMPLED_ROWS)])
     return UNRECORDED_SECONDS.get(saved.family, SHORTEST_SECONDS)
