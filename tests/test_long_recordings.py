@@ -163,7 +163,8 @@ def test_the_detector_alone_never_makes_speech_foreign():
     certainly_not_english = {"en": -30.0, "sw": 0.0}
     assert foreignness(doubt_of(certainly_not_english, is_english=True), [7], [-0.2]) < 0
     assert foreignness(doubt_of(certainly_not_english, is_english=True), [7, 8, 7, 8, 7, 8], [-1, -1, -1, 0, 0, 0]) > 0
-    assert doubt_of(certainly_not_english, is_english=False) == 0 < doubt_of({"en": 0.0}, is_english=False)
+    assert doubt_of(certainly_not_english, is_english=False) is None
+    assert doubt_of({"en": 0.0}, is_english=False) > 0
 
 
 def test_the_language_changes_only_on_clear_evidence():

@@ -11,10 +11,8 @@ from itertools import groupby, pairwise
 
 SWITCH_NATS = 3.0
 """By how much another language must be likelier than the one that a recording began in."""
-LEAST_DOUBT, MOST_DOUBT = 1.5, 5.0
-"""In nats. With less than the least, speech is never foreign. Even the most is not enough by itself."""
-MILD_DOUBT = 2.0
-"""It leaves the verdict to the decoder's confidence."""
+MILD_DOUBT, MOST_DOUBT = 1.5, 5.0
+"""In nats. Mild doubt leaves the verdict to the decoder's confidence, and even the most is not enough by itself."""
 SURELY_ENGLISH = math.log(0.8)
 TOKEN_WEIGHT, NEUTRAL_NATS = 4.0, 6.5
 ENOUGH_EVIDENCE = 15.0
@@ -28,8 +26,8 @@ def choose_language(log_probs: dict[str, float], opening: str | None) -> str:
     return opening if opening and log_probs[best] - log_probs[opening] < SWITCH_NATS else best
 
 
-def doubt_of(log_probs: dict[str, float], is_english: bool) -> float:
-    """The detector's doubt that a window is in a model's own language.
+def doubt_of(log_probs: dict[str, float], is_english: bool) -> float | None:
+    """The detector's doubt that a window is in a model's own language, or None if the window is not to be judged.
 
     A model that knows only English has no detector. Nor can the detector be trusted to know a language that a model
     was tuned on, but it does know English.
@@ -38,7 +36,7 @@ def doubt_of(log_probs: dict[str, float], is_english: bool) -> float:
         return MILD_DOUBT
     if is_english:
         return min(-log_probs["en"], MOST_DOUBT)
-    return MILD_DOUBT if log_probs["en"] > SURELY_ENGLISH else 0.0
+    return MILD_DOUBT if log_probs["en"] > SURELY_ENGLISH else None
 
 
 def foreignness(doubt: float, tokens: Sequence[int], log_probs: Sequence[float]) -> float:

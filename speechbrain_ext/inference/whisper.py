@@ -10,7 +10,7 @@ from data_prep.audio import SAMPLE_RATE
 from data_prep.errors import InputError
 from data_prep.tags import languages_among
 from speechbrain_ext.decoding.transcriber import Start, Transcriber, Window
-from speechbrain_ext.inference.languages import LEAST_DOUBT, choose_language, doubt_of, foreignness
+from speechbrain_ext.inference.languages import MILD_DOUBT, choose_language, doubt_of, foreignness
 from speechbrain_ext.inference.listener import Piece, TokenTimes, Voice, needs_times, timed_words
 from speechbrain_ext.inference.model_folder import SavedModel, find_model
 from speechbrain_ext.models.accent.network import AccentWhisper
@@ -112,10 +112,10 @@ class WhisperListener:
 
     def _languages(
         self, windows: list[Window], voices: list[Voice], start: Start
-    ) -> tuple[dict[Window, str], dict[Window, float]]:
+    ) -> tuple[dict[Window, str], dict[Window, float | None]]:
         """The language to decode each window in, and where that is assumed, the detector's doubt of it in nats."""
         languages = {window: str(voices[window.clip].language) for window in windows}
-        doubts: dict[Window, float] = {}
+        doubts: dict[Window, float | None] = {}
         judged = [window for window in windows if voices[window.clip].may_switch or voices[window.clip].is_assumed]
         if not judged:
             return languages, doubts
@@ -160,7 +160,7 @@ class WhisperListener:
     ) -> Piece:
         vocabulary, frames = self.whisper.vocabulary, speech_positions(len(window.wave))
         tokens, text = [token for token in tokens if token != vocabulary.end], vocabulary.decode(tokens)
-        is_doubted = bool(text) and doubt is not None and doubt > LEAST_DOUBT
+        is_doubted = bool(text) and doubt is not None and doubt >= MILD_DOUBT
         if not (is_doubted or needs_times(window, text, words)):
             return Piece(window, text, language=language)
         decoder = start()
@@ -168,7 +168,7 @@ class WhisperListener:
         spans, log_probs = align_tokens(self.whisper, decoder, vocabulary.prefix(language), tokens, frames)
         times = TokenTimes(spans * SAMPLES_PER_POSITION / SAMPLE_RATE, log_probs)
         timed = timed_words(window, tokens, times, vocabulary.decode, self.languages) if words else ()
-        evidence = foreignness(doubt or 0.0, tokens, log_probs.tolist()) if is_doubted else 0.0
+        evidence = 0.0 if doubt is None else foreignness(doubt, tokens, log_probs.tolist())
         return Piece(window, text, times, timed, language, evidence)
 
 
