@@ -14,6 +14,7 @@ from media import sweep, write_media
 from data_prep.tables import read_table
 from speechbrain_ext.commands import main, transcribe
 from speechbrain_ext.inference import destination, receipts
+from speechbrain_ext.inference.draft import FOREIGN
 from speechbrain_ext.inference.model_folder import SavedModel
 from speechbrain_ext.inference.transcript import Gap, Transcript, Word
 
@@ -248,6 +249,13 @@ def test_gaps_count_from_the_start_of_the_file_and_are_not_called_silence(comman
     command.gaps = ()
     command("list.csv")
     assert capsys.readouterr().err == "late: no speech was found.\n"
+
+
+def test_the_way_to_get_a_withheld_passage_is_told_once(command, capsys):
+    command.gaps = (Gap(0.1, 0.2, FOREIGN),)
+    command("in")
+    lines = capsys.readouterr().err.splitlines()
+    assert ["--language NAME" in line for line in lines] == [False, True, False, False]
 
 
 def test_a_long_list_of_gaps_is_summed_up(command, capsys):

@@ -10,6 +10,7 @@ from speechbrain_ext.inference.phrases import one_line
 from speechbrain_ext.inference.transcript import Gap, Transcript
 
 NAMED_IN_A_RECORDING, NAMED_IN_A_RUN = 5, 50
+FOREIGN_ADVICE = "To have speech in another language written, pass --language NAME or --language auto."
 
 
 def gap_record(gap: Gap) -> dict[str, Any]:
@@ -40,8 +41,11 @@ class GapLog:
     named: int = 0
     recordings: int = 0
     seconds: float = 0.0
+    has_advised: bool = False
 
     def add(self, name: str, transcript: Transcript) -> None:
+        from speechbrain_ext.inference.draft import FOREIGN  # it imports torch, which the formats do without
+
         if not (gaps := transcript.gaps):
             return
         shown = gaps[: min(NAMED_IN_A_RECORDING, NAMED_IN_A_RUN - self.named)]
@@ -49,6 +53,9 @@ class GapLog:
             self.say(f"{name}: no words for {gap_in_words(gap)}.")
         if shown and len(shown) < len(gaps):
             self.say(f"{name}: no words for {counted(len(gaps) - len(shown), 'more passage')}.")
+        if not self.has_advised and any(gap.reason == FOREIGN for gap in gaps):
+            self.say(FOREIGN_ADVICE)
+            self.has_advised = True
         self.count, self.named, self.recordings = self.count + len(gaps), self.named + len(shown), self.recordings + 1
         self.seconds += sum(gap.end - gap.start for gap in gaps)
 
