@@ -128,6 +128,12 @@ def test_skipped_speech_is_decoded_again_and_named_if_it_stays_empty(turns, stre
     assert (gap.start, gap.end) == pytest.approx(stretch, abs=1)
 
 
+def test_a_second_try_that_loses_other_speech_leaves_the_first_gap_named(turns):
+    tries = iter([skipping(8, 12, also_alone=True), skipping(0, 4, also_alone=True)])
+    ((piece,),) = decode_covering(lambda windows: next(tries)(windows), [Window(torch.cat(turns)[: 12 * SECOND], 0)])
+    assert [round(gap.start) for gap in piece.gaps] == [8]
+
+
 def test_a_pause_is_not_decoded_again(turns):
     calls, listen = [], skipping(3, 8, also_alone=True)
     wave = torch.cat([turns[0][: 3 * SECOND], torch.zeros(8 * SECOND - len(turns[0][: 3 * SECOND])), turns[1]])
@@ -140,7 +146,7 @@ def test_speech_with_no_text_at_all_is_a_gap_and_a_warning(tiny, turns, tmp_path
     soundfile.write(path := tmp_path / "talk.wav", np.r_[np.zeros(25 * SECOND), turns[0], np.zeros(9 * SECOND)], SECOND)
     (gap,) = next(tiny.transcribe([path])).gaps
     assert (gap.start, gap.end) == pytest.approx((25, 25 + len(turns[0]) / SECOND), abs=0.6)
-    with pytest.warns(UserWarning, match=r"talk\.wav, 25\.\d to"):
+    with pytest.warns(UserWarning, match=r"talk\.wav: no words for 0:25\.\d to"):
         assert tiny.transcribe_file(path) == ""
 
 
@@ -155,8 +161,8 @@ def test_a_moment_that_sounds_like_speech_is_not_enough(monkeypatch, frames, is_
 
 
 def test_a_few_doubtful_words_are_not_foreign_and_a_passage_is():
-    windows = [(9, 1), (9, 0), (9, 1), (9, -2), (9, 1), (2, 0), (9, 1), (9, 0), (10, 4)]
-    assert list(are_foreign(windows)) == [False] * 4 + [True] * 3 + [False, True]
+    windows = [(9, 1), (9, 0), (9, 1), (9, -2), (9, 1), (2, 0), (9, 1), (9, 0), (10, 4), (2, -6)]
+    assert list(are_foreign(windows)) == [False] * 4 + [True] * 3 + [False, True, False]
 
 
 def test_the_detector_alone_never_makes_speech_foreign():

@@ -24,9 +24,14 @@ Listen = Callable[[list[Window]], list[list[Piece]]]
 
 def decode_covering(listen: Listen, windows: list[Window]) -> list[list[Piece]]:
     """Each window's pieces. One with uncovered speech is decoded again in parts, with that speech by itself."""
-    first = [[piece for piece in own if len(own) == 1 or has_speech(piece.window.wave)] for own in listen(windows)]
+
+    def decode(windows: list[Window]) -> list[list[Piece]]:
+        """A window that looped comes back in halves, and the text of a silent half is invented."""
+        return [[piece for piece in own if len(own) == 1 or has_speech(piece.window.wave)] for own in listen(windows)]
+
+    first = decode(windows)
     parts = {piece.window: cut for own in first for piece in own if (cut := _around_uncovered(piece))}
-    again = iter(listen([part for own in parts.values() for part in own]) if parts else [])
+    again = iter(decode([part for own in parts.values() for part in own]) if parts else [])
     second = {window: [piece for own in islice(again, len(cut)) for piece in own] for window, cut in parts.items()}
     return [[kept for piece in own for kept in _better(piece, second.get(piece.window))] for own in first]
 
@@ -65,16 +70,14 @@ def _around_uncovered(piece: Piece) -> list[Window]:
 
 
 def _better(first: Piece, second: list[Piece] | None) -> list[Piece]:
-    """Parts that bring no more text show that the first try was whole, and only its times were wrong."""
+    """Parts that cover their speech with no more text show that the first try was whole, and only its times were wrong."""
     if second is None:
         return [first]
     gain = sum(piece.letters for piece in second) - first.letters
     second = [replace(piece, gaps=_gaps(piece)) for piece in second]
     if gain >= (1 if first.is_empty else LETTERS_PER_SECOND * UNCOVERED_SECONDS):
         return second
-    again = [gap for piece in second for gap in piece.gaps]
-    both = [gap for gap in _gaps(first) if any(gap.start < other.end and other.start < gap.end for other in again)]
-    return [replace(first, gaps=both)]
+    return [replace(first, gaps=_gaps(first) if any(piece.gaps for piece in second) else [])]
 
 
 def _gaps(piece: Piece) -> list[Gap]:

@@ -15,10 +15,11 @@ MILD_DOUBT, MOST_DOUBT = 1.5, 5.0
 """In nats. Mild doubt leaves the verdict to the decoder's confidence, and even the most is not enough by itself."""
 SURELY_ENGLISH = math.log(0.8)
 TOKEN_WEIGHT, NEUTRAL_NATS = 4.0, 6.5
+NOT_FOREIGN = -NEUTRAL_NATS
 ENOUGH_EVIDENCE = 15.0
 """Foreignness times seconds, over neighbouring windows."""
-TOO_SHORT_SECONDS = 3
-"""Such a window goes with its neighbours."""
+SHORT_SECONDS, SHORT_LEEWAY = 3, 3.0
+"""A short window says little, so it goes with foreign neighbours unless it is clearly in the language."""
 
 
 def choose_language(log_probs: dict[str, float], opening: str | None) -> str:
@@ -50,6 +51,6 @@ def foreignness(doubt: float, tokens: Sequence[int], log_probs: Sequence[float])
 
 def are_foreign(windows: Sequence[tuple[float, float]]) -> Iterator[bool]:
     """For each of a recording's windows, from its seconds and its foreignness."""
-    for _, group in groupby(windows, lambda window: window[0] < TOO_SHORT_SECONDS or window[1] > 0):
+    for _, group in groupby(windows, lambda window: window[1] > (-SHORT_LEEWAY if window[0] < SHORT_SECONDS else 0)):
         evidence = [seconds * nats for seconds, nats in group]
         yield from [sum(evidence) >= ENOUGH_EVIDENCE] * len(evidence)

@@ -14,6 +14,7 @@ from data_prep.audio import SAMPLE_RATE
 from data_prep.tags import parse
 from speechbrain_ext.decoding.transcriber import Window
 from speechbrain_ext.decoding.voice import FRAME, speech_frames
+from speechbrain_ext.inference.languages import NOT_FOREIGN
 from speechbrain_ext.inference.transcript import Gap, Word
 
 ANY_TAG = re.compile(r"</?[\w-]+>")
@@ -53,7 +54,7 @@ class Piece:
     words: Sequence[Word] = ()
     language: str | None = None
     """The one that a Whisper was told."""
-    foreignness: float = 0.0
+    foreignness: float = NOT_FOREIGN
     """Above zero, the evidence that the speech is not in the model's language."""
     gaps: Sequence[Gap] = ()
 

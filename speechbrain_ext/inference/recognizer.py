@@ -19,6 +19,7 @@ from speechbrain_ext.decoding.voice import has_speech, load_detector
 from speechbrain_ext.hardware import choose_device, choose_precision
 from speechbrain_ext.inference.coverage import decode_covering
 from speechbrain_ext.inference.draft import Draft
+from speechbrain_ext.inference.gaps import gap_in_words
 from speechbrain_ext.inference.listener import Listener, Piece
 from speechbrain_ext.inference.model_folder import SavedModel, find_model
 from speechbrain_ext.inference.transcript import Transcript
@@ -95,10 +96,7 @@ class Recognizer:
 
     def transcribe_file(self, path: str | Path) -> str:
         """The text alone, with a warning if some speech has no words."""
-        transcript = next(self.transcribe([path]))
-        for gap in transcript.gaps:
-            warnings.warn(f"{path}, {gap.start:.1f} to {gap.end:.1f} s: {gap.reason}.", stacklevel=2)
-        return transcript.text
+        return _text_of(next(self.transcribe([path])), str(path))
 
     def transcribe_batch(
         self, wavs: Tensor | Sequence[Wave], wav_lens: Tensor | None = None
@@ -108,7 +106,7 @@ class Recognizer:
         found = list(
             self.transcribe(wave[: round(len(wave) * share)] for wave, share in zip(wavs, shares, strict=True))
         )
-        return [transcript.text for transcript in found], found
+        return [_text_of(transcript, f"Wave {index}") for index, transcript in enumerate(found)], found
 
     def transcribe(
         self, recordings: Iterable[Recording], words: bool = False, language: str | None = None
@@ -158,6 +156,12 @@ class Recognizer:
 
     def _finished(self, draft: Draft) -> Transcript:
         return draft.finished(self.listener.languages, bool(self.accents))
+
+
+def _text_of(transcript: Transcript, name: str) -> str:
+    for gap in transcript.gaps:
+        warnings.warn(f"{name}: no words for {gap_in_words(gap)}.", stacklevel=3)
+    return transcript.text
 
 
 def _blocks(recording: Recording) -> Iterator[Tensor]:

@@ -24,7 +24,7 @@ class Gap:
     end: float
     """Seconds, counted as a word's are."""
     reason: str
-    """A phrase for the user, such as "speech in a language other than English"."""
+    """A phrase for the user, such as "speech that the model passed over"."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from data_prep.audio import SAMPLE_RATE
 from data_prep.errors import InputError
 from data_prep.tags import languages_among
 from speechbrain_ext.decoding.transcriber import Start, Transcriber, Window
-from speechbrain_ext.inference.languages import MILD_DOUBT, choose_language, doubt_of, foreignness
+from speechbrain_ext.inference.languages import MILD_DOUBT, NOT_FOREIGN, choose_language, doubt_of, foreignness
 from speechbrain_ext.inference.listener import Piece, TokenTimes, Voice, needs_times, timed_words
 from speechbrain_ext.inference.model_folder import SavedModel, find_model
 from speechbrain_ext.models.accent.network import AccentWhisper
@@ -168,7 +168,7 @@ class WhisperListener:
         spans, log_probs = align_tokens(self.whisper, decoder, vocabulary.prefix(language), tokens, frames)
         times = TokenTimes(spans * SAMPLES_PER_POSITION / SAMPLE_RATE, log_probs)
         timed = timed_words(window, tokens, times, vocabulary.decode, self.languages) if words else ()
-        evidence = 0.0 if doubt is None else foreignness(doubt, tokens, log_probs.tolist())
+        evidence = NOT_FOREIGN if doubt is None else foreignness(doubt, tokens, log_probs.tolist())
         return Piece(window, text, times, timed, language, evidence)
 
 

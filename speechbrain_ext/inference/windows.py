@@ -15,6 +15,7 @@ from data_prep.files import text_lines
 from speechbrain_ext.decoding.levelling import levelled
 from speechbrain_ext.decoding.pauses import cut_into_utterances, cut_stream
 from speechbrain_ext.inference.model_folder import SavedModel
+from speechbrain_ext.models.integrity import FACTS
 
 SECTION_SAMPLES = 90 * SAMPLE_RATE
 """What is levelled and cut at one time."""
@@ -41,8 +42,8 @@ class Windowing:
 
     def windows(self, blocks: Iterable[Tensor]) -> Iterator[Tensor]:
         """Together they are the whole recording, levelled."""
-        for section in map(levelled, cut_stream(blocks, SECTION_SAMPLES)):
-            is_clip = len(section) <= self.longest_uncut
+        for number, section in enumerate(map(levelled, cut_stream(blocks, SECTION_SAMPLES))):
+            is_clip = not number and len(section) <= self.longest_uncut
             yield from [section] if is_clip else cut_into_utterances(section, self.longest_window)
 
 
@@ -54,6 +55,8 @@ def clip_seconds(durations: Sequence[float]) -> float:
 def _learned_seconds(saved: SavedModel) -> float:
     """Folders of 0.2.0 and earlier do not record it, but their run's manifests may lie beside them."""
     if recorded := saved.facts.get("clip_seconds"):
+        if not isinstance(recorded, int | float):
+            raise InputError(f"clip_seconds in {saved.folder / FACTS} must be a number with no quotes, such as 12.")
         return recorded
     manifest = saved.folder.parent / "manifests" / "fold1" / "train.csv"
     with suppress(InputError, LookupError, ValueError, TypeError), text_lines(manifest) as file:

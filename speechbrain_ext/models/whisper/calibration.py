@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from data_prep.audio import SAMPLE_RATE
 from data_prep.files import atomically
 from data_prep.reading import cache_folder
 from speechbrain_ext.decoding.search import Rules, greedy_search
@@ -48,7 +49,10 @@ def calibrate(network: FoldedEncoder) -> None:
             print("Measuring how this model uses its padding. That is done once.", file=sys.stderr)
         folding = faithful_folding(network)
         tensors = {field.name: getattr(folding, field.name).contiguous() for field in fields(Folding) if folding}
-        with suppress(OSError), atomically(file) as partial:  # a cache that cannot be written costs only time
+        with (
+            suppress(OSError, SafetensorError),
+            atomically(file) as partial,
+        ):  # a cache that cannot be written costs only time
             save_file(tensors, partial)
     network.folding = Folding(**tensors) if tensors else None
 
@@ -63,6 +67,8 @@ def recalibrate(modules: nn.Module) -> None:
 @torch.no_grad()
 def faithful_folding(network: FoldedEncoder) -> Folding | None:
     """The one with the fewest stand-ins that passes the checks."""
+    if network.max_samples < max(seconds for _, seconds in CHECK_CLIPS) * SAMPLE_RATE:
+        return None  # its window is too short to check
     network.float()
     encoder, wave = network.model.get_encoder(), synthetic_clip(*CHOICE_CLIP)
     with _fastest_precision(network):
