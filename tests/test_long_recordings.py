@@ -179,8 +179,8 @@ def test_the_language_changes_only_on_clear_evidence():
 
 
 def test_each_window_is_judged_for_its_language(tiny, turns, monkeypatch):
-    """The detector's answer is scripted: Swahili after 25 s."""
-    wave, detect = torch.cat([*turns[:3], torch.zeros(20 * SECOND), *turns[3:]]), tiny.listener._detect
+    """Speech that is played backwards stands for another language. The detector's answer for it is scripted."""
+    wave, detect = torch.cat([*turns[:3], torch.zeros(20 * SECOND), torch.cat(turns).flip(0)]), tiny.listener._detect
     english = tiny.transcribe_batch([torch.cat(turns[:3])])[0][0]
 
     def scripted(start, windows):

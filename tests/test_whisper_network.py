@@ -141,8 +141,9 @@ def test_an_english_only_model_refuses_another_language(tmp_path):
 
 def lora_whisper(source):
     whisper = load_whisper(source, False, lora_rank=2, gradient_checkpointing=True)
+    torch.manual_seed(0)
     for name, weight in whisper.named_parameters():
-        if "lora_B" in name:
+        if "lora_" in name:
             torch.nn.init.normal_(weight, std=0.1)
     return whisper
 

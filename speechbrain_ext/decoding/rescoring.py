@@ -9,6 +9,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 
 from data_prep.errors import InputError
 from speechbrain_ext.hardware import device_fault
+from speechbrain_ext.models.hub import load_whole
 from speechbrain_ext.models.integrity import check_model
 
 TOKENS_AT_ONCE = 512  # each has a logit for every word of the vocabulary
@@ -17,17 +18,15 @@ TOKENS_AT_ONCE = 512  # each has a logit for every word of the vocabulary
 class Rescorer:
     def __init__(self, source: str) -> None:
         """`source` is a name on the Hub or a folder."""
-        check_model(source)
         advice = "Give as rescorer a causal language model with safetensors weights, such as distilbert/distilgpt2."
         try:
             config = AutoConfig.from_pretrained(source, trust_remote_code=False)
             # A masked model would load too, and read each word before it predicts it.
             if MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(config.model_type) not in (config.architectures or []):
                 raise InputError(f"'{source}' is not a causal language model. {advice}")
+            check_model(source)
             self.tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
-            self.model = AutoModelForCausalLM.from_pretrained(
-                source, trust_remote_code=False, use_safetensors=True, dtype=torch.float32
-            ).eval()
+            self.model = load_whole(AutoModelForCausalLM, source, use_safetensors=True).eval()
         except (OSError, ValueError) as error:
             raise InputError(f"Could not load '{source}'. Check the name and the connection. {advice}") from error
         self.end = self.tokenizer.eos_token_id

@@ -70,7 +70,7 @@ def _around_uncovered(piece: Piece) -> list[Window]:
 
 
 def _better(first: Piece, second: list[Piece] | None) -> list[Piece]:
-    """Parts that cover their speech with no more text show that the first try was whole, and only its times were wrong."""
+    """Parts that cover their speech with no more text show that only the first try's times were wrong."""
     if second is None:
         return [first]
     gain = sum(piece.letters for piece in second) - first.letters

@@ -49,10 +49,8 @@ def calibrate(network: FoldedEncoder) -> None:
             print("Measuring how this model uses its padding. That is done once.", file=sys.stderr)
         folding = faithful_folding(network)
         tensors = {field.name: getattr(folding, field.name).contiguous() for field in fields(Folding) if folding}
-        with (
-            suppress(OSError, SafetensorError),
-            atomically(file) as partial,
-        ):  # a cache that cannot be written costs only time
+        # A cache that cannot be written costs only time.
+        with suppress(OSError, SafetensorError), atomically(file) as partial:
             save_file(tensors, partial)
     network.folding = Folding(**tensors) if tensors else None
 
