@@ -50,7 +50,7 @@ def run_command(name: str, model: str, folder: Path, references: dict[str, str])
     peer = [sys.executable, "-m", "benchmarks.transcribe_peers", name, model, str(folder), output]
     run = timed(own if name == OURS else peer)
     csv.field_size_limit(2**30)
-    texts = dict(csv.reader(Path(output).read_text("utf-8").splitlines()))
+    texts = {row["ID"]: row["text"] for row in csv.DictReader(Path(output).read_text("utf-8").splitlines())}
     os.remove(output)
     return run, wer(list(references.values()), [texts[id] for id in references], "strict")
 
