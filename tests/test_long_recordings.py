@@ -14,7 +14,7 @@ from data_prep.audio import read_audio
 from speechbrain_ext.decoding import voice
 from speechbrain_ext.decoding.levelling import levelled
 from speechbrain_ext.decoding.pauses import cut_into_utterances
-from speechbrain_ext.decoding.transcriber import Window
+from speechbrain_ext.decoding.transcriber import Transcriber, Window
 from speechbrain_ext.inference import Recognizer
 from speechbrain_ext.inference.coverage import decode_covering
 from speechbrain_ext.inference.languages import are_foreign, choose_language, doubt_of, foreignness
@@ -178,9 +178,11 @@ def test_the_language_changes_only_on_clear_evidence():
     assert choose_language({"en": -6.0, "sw": -0.1}, "en") == choose_language({"en": -2.0, "sw": -0.2}, None) == "sw"
 
 
-def test_each_window_is_judged_for_its_language(tiny, turns, monkeypatch):
+@pytest.mark.parametrize("beams", [1, 3])
+def test_each_window_is_judged_for_its_language(tiny, turns, monkeypatch, beams):
     """Speech that is played backwards stands for another language. The detector's answer for it is scripted."""
     wave, detect = torch.cat([*turns[:3], torch.zeros(20 * SECOND), torch.cat(turns).flip(0)]), tiny.listener._detect
+    monkeypatch.setattr(tiny.listener, "transcriber", Transcriber(beams, skip_silence=False))
     english = tiny.transcribe_batch([torch.cat(turns[:3])])[0][0]
 
     def scripted(start, windows):

@@ -11,7 +11,7 @@ from itertools import groupby, pairwise
 
 SWITCH_NATS = 3.0
 """By how much another language must be likelier than the one that a recording began in."""
-MILD_DOUBT, MOST_DOUBT = 1.5, 5.0
+SLIGHT_DOUBT, MILD_DOUBT, MOST_DOUBT = 0.5, 1.5, 5.0
 """In nats. Mild doubt leaves the verdict to the decoder's confidence, and even the most is not enough by itself."""
 SURELY_ENGLISH = math.log(0.8)
 TOKEN_WEIGHT, NEUTRAL_NATS = 4.0, 6.5

@@ -1,6 +1,6 @@
 """Transcribe with a Whisper: stock, fine-tuned, with tags, or conditioned on an accent."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 
@@ -10,7 +10,7 @@ from data_prep.audio import SAMPLE_RATE
 from data_prep.errors import InputError
 from data_prep.tags import languages_among
 from speechbrain_ext.decoding.transcriber import Start, Transcriber, Window
-from speechbrain_ext.inference.languages import MILD_DOUBT, NOT_FOREIGN, choose_language, doubt_of, foreignness
+from speechbrain_ext.inference.languages import MILD_DOUBT, SLIGHT_DOUBT, choose_language, doubt_of, foreignness
 from speechbrain_ext.inference.listener import Piece, TokenTimes, Voice, needs_times, timed_words
 from speechbrain_ext.inference.model_folder import SavedModel, find_model
 from speechbrain_ext.models.accent.network import AccentWhisper
@@ -31,6 +31,7 @@ DETECT = "auto"
 # What a batch's cross-attention keys and values may take on a CPU.
 MEMORY_BYTES = 0.6e9
 GPU_WINDOWS = 32
+JUDGED_TOKENS = 64
 
 
 class WhisperListener:
@@ -105,7 +106,7 @@ class WhisperListener:
             written = self.transcriber.write(self.whisper, [[window] for window in own], language, start)
             for window, parts in zip(own, written, strict=True):
                 pieces[window] = [
-                    self._piece(part, tokens, language, doubts.get(window), words, partial(start, [part], True))
+                    self._piece(part, tokens, language, doubts.get(window), words, partial(start, clipwise=True))
                     for part, tokens in parts
                 ]
         return [pieces[window] for window in windows]
@@ -150,26 +151,32 @@ class WhisperListener:
         return heard
 
     def _piece(
-        self,
-        window: Window,
-        tokens: list[int],
-        language: str,
-        doubt: float | None,
-        words: bool,
-        start: Callable[[], DecoderPass],
+        self, window: Window, tokens: list[int], language: str, doubt: float | None, words: bool, start: Start
     ) -> Piece:
-        vocabulary, frames = self.whisper.vocabulary, speech_positions(len(window.wave))
-        tokens, text = [token for token in tokens if token != vocabulary.end], vocabulary.decode(tokens)
+        vocabulary = self.whisper.vocabulary
+        text = vocabulary.decode(tokens)
         is_doubted = bool(text) and doubt is not None and doubt >= MILD_DOUBT
         if not (is_doubted or needs_times(window, text, words)):
             return Piece(window, text, language=language)
-        decoder = start()
-        assert isinstance(decoder, ClipwisePass)
-        spans, log_probs = align_tokens(self.whisper, decoder, vocabulary.prefix(language), tokens, frames)
-        times = TokenTimes(spans * SAMPLES_PER_POSITION / SAMPLE_RATE, log_probs)
+        tokens, times = self._aligned(window, tokens, language, start)
         timed = timed_words(window, tokens, times, vocabulary.decode, self.languages) if words else ()
-        evidence = NOT_FOREIGN if doubt is None else foreignness(doubt, tokens, log_probs.tolist())
-        return Piece(window, text, times, timed, language, evidence)
+        if doubt is None:
+            return Piece(window, text, times, timed, language)
+        judged = tokens, times
+        # A beam finds likely words even in another language.
+        if doubt >= SLIGHT_DOUBT and self.transcriber.beam_size > 1:
+            greedy = replace(self.transcriber, beam_size=1, max_new_tokens=JUDGED_TOKENS)
+            part, plain = greedy.write(self.whisper, [[window]], language, start)[0][0]
+            judged = self._aligned(part, plain, language, start) if vocabulary.decode(plain) else judged
+        return Piece(window, text, times, timed, language, foreignness(doubt, judged[0], judged[1].log_probs.tolist()))
+
+    def _aligned(self, window: Window, tokens: list[int], language: str, start: Start) -> tuple[list[int], TokenTimes]:
+        """The tokens less the end token, with their times."""
+        vocabulary, decoder = self.whisper.vocabulary, start([window])
+        assert isinstance(decoder, ClipwisePass)
+        tokens, frames = [token for token in tokens if token != vocabulary.end], speech_positions(len(window.wave))
+        spans, log_probs = align_tokens(self.whisper, decoder, vocabulary.prefix(language), tokens, frames)
+        return tokens, TokenTimes(spans * SAMPLES_PER_POSITION / SAMPLE_RATE, log_probs)
 
 
 def _open(saved: SavedModel, fold_padding: bool, revision: str | None = None) -> Whisper:
