@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import islice, pairwise
 
 from data_prep.audio import SAMPLE_RATE
-from speechbrain_ext.decoding.pauses import quietest
+from speechbrain_ext.decoding.pauses import cut_in_two, quietest
 from speechbrain_ext.decoding.transcriber import Window
 from speechbrain_ext.decoding.voice import FRAME, has_speech, sure_speech
 from speechbrain_ext.inference.listener import Piece
@@ -63,9 +63,8 @@ def _around_uncovered(piece: Piece) -> list[Window]:
         sample = int(time * SAMPLE_RATE)
         if cuts[-1] + 2 * TOKEN_REACH <= sample <= len(wave) - 2 * TOKEN_REACH:
             cuts.append(quietest(wave, sample - TOKEN_REACH, sample + TOKEN_REACH))
-    if len(cuts) == 1 and len(wave) >= 4 * TOKEN_REACH:  # the same window would give the same text
-        cuts.append(quietest(wave, len(wave) // 4, 3 * len(wave) // 4))
-    parts = piece.window.divided(list(wave.tensor_split(cuts[1:])))
+    must_halve = len(cuts) == 1 and len(wave) >= 4 * TOKEN_REACH  # the same window would give the same text
+    parts = piece.window.divided(cut_in_two(wave) if must_halve else list(wave.tensor_split(cuts[1:])))
     return [part for part in parts if has_speech(part.wave)] or parts
 
 
