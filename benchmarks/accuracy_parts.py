@@ -6,9 +6,8 @@ speakers, and on the half of the standard-English speakers with the lowest ids.
 
 import argparse
 import time
-from dataclasses import replace
 
-from benchmarks.recipe import whisper_brain
+from benchmarks.recipe import WHISPER, recipe_brain, saved, texts
 from data_prep.clips import Clip
 from data_prep.corpus import read_corpus
 from data_prep.splits import make_folds, sample_across_speakers
@@ -18,7 +17,7 @@ from speechbrain_ext.scoring import wer
 
 SEED, CLIPS = 11, 800
 UNTUNED = "untuned"
-VARIANTS = ("", "--augment false", "--keep_english 0", "--keep_style false", "--label_smoothing 0")
+VARIANTS = ("", "--augment false", "--keep_english 0", "--keep_style false", "--label_smoothing 0", "--join_share 0")
 
 
 def halves(clips: list[Clip]) -> tuple[list[Clip], list[Clip]]:
@@ -46,14 +45,15 @@ def main() -> None:
     print(f"| Variant | WER | Greedy | Standard English | Commas in it | CPU seconds |\n{'| --- ' * 6}|")
     for variant in options.variant or [UNTUNED, *(f"tiny {changes}" for changes in VARIANTS)]:
         started = time.process_time()
-        brain = whisper_brain(sample, *variant.replace(UNTUNED, "tiny").split(), "--max_steps", options.max_steps)
+        brain = recipe_brain(
+            WHISPER, fold.train, *variant.replace(UNTUNED, "tiny").split(), f"--max_steps={options.max_steps}"
+        )
         if not variant.startswith(UNTUNED):
-            brain.train(fold.train)
-        seconds = time.process_time() - started
-        own, english = brain.predict(valid, "Validation"), brain.predict(standard, "Standard English")
-        brain.hparams.transcriber = replace(brain.hparams.transcriber, beam_size=1)
-        pairs = (valid, own), (valid, brain.predict(valid, "Greedy")), (standard, english)
-        rates = " | ".join(f"{wer([clip.text for clip in said], heard):.2f}" for said, heard in pairs)
+            brain.train()
+        seconds, tester = time.process_time() - started, saved(brain)
+        own, english = texts(tester, valid), texts(tester, standard)
+        pairs = (valid, own), (valid, texts(saved(brain, beam_size=1), valid)), (standard, english)
+        rates = " | ".join(f"{wer([clip.text for clip in said], written):.2f}" for said, written in pairs)
         commas = sum(text.count(",") for text in english)
         print(f"| {variant} | {rates} | {commas} | {seconds:.0f} |", flush=True)
 

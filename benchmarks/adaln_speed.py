@@ -6,9 +6,9 @@ so its steps cost the same whatever the clips: the best of a few is multiplied b
 
 import argparse
 import random
-import tempfile
 import time
 from collections.abc import Callable
+from itertools import batched
 from typing import Any
 
 from benchmarks.commands import result_of
@@ -30,24 +30,23 @@ def time_ours(model: str, clips: list[Clip], column: str) -> tuple[float, float,
     """Training; then decoding with the predicted accent, and with plain Whisper."""
     import torch
 
-    from benchmarks.recipe import recipe_brain
-    from recipes.EnglishAccents.whisper_adaln.train import AdaLNBrain
-    from speechbrain_ext.batching import by_length, read_batch
+    from benchmarks.recipe import ACCENTS, recipe_brain
     from speechbrain_ext.decoding.transcriber import Transcriber
     from speechbrain_ext.hardware import tune_cpu_memory
 
     tune_cpu_memory()
     quiet_libraries()
-    with tempfile.TemporaryDirectory() as folder:
-        options = "--base_model", model, "--accent_column", column, "--device", "cpu", "--output_folder", folder
-        brain = recipe_brain(AdaLNBrain, clips, "small_en", *options)
-        training = seconds_of(brain.train, brain.corpus)
+    brain = recipe_brain(
+        ACCENTS, clips, "small_en", "--base_model", model, "--accent_column", column, "--device", "cpu"
+    )
+    training = seconds_of(brain.train)
     torch.nn.init.zeros_(brain.model.eval().modulator.weight)  # so that both write the same tokens
     conditioned = plain = 0.0
-    for batch in map(read_batch, by_length(clips[:96], BATCH_SIZE)):
+    waves = sorted((torch.from_numpy(read_audio(clip)) for clip in clips[:96]), key=len, reverse=True)
+    for batch in batched(waves, BATCH_SIZE, strict=False):
         # Each twice, since the first to meet a shape pays for its kernels.
-        conditioned += min(seconds_of(brain.model.transcribe, batch.waves) for _ in range(2))
-        plain += min(seconds_of(Transcriber(), brain.whisper, batch.waves) for _ in range(2))
+        conditioned += min(seconds_of(brain.model.transcribe, batch) for _ in range(2))
+        plain += min(seconds_of(Transcriber(), brain.model.whisper, batch) for _ in range(2))
     return training, conditioned, plain
 
 
@@ -56,9 +55,8 @@ def time_transformers(model_name: str, clips: list[Clip], precision: str, attent
     import torch
     import transformers
 
-    from speechbrain_ext.models.accent.classifier import AccentClassifier
-    from speechbrain_ext.models.accent.modulator import Modulator
-    from speechbrain_ext.models.whisper.decoder import layer_norms
+    from speechbrain_ext.models.accent.model import AccentClassifier, Modulator
+    from speechbrain_ext.models.whisper.model import layer_norms
 
     quiet_libraries()
     processor = transformers.WhisperProcessor.from_pretrained(model_name)

@@ -17,7 +17,7 @@ from pathlib import Path
 from benchmarks.ctc_search_peers import BEAM_PRUNE_LOGP, Peers, Search
 from benchmarks.ctc_search_posteriors import Posteriors, compute_posteriors
 from speechbrain_ext.decoding.ctc import ARPA_FILE, CTCDecoder, SearchOptions, greedy
-from speechbrain_ext.decoding.tuning import Weights, descend, mistakes
+from speechbrain_ext.decoding.ctc.tuning import Weights, descend, mistakes
 from speechbrain_ext.scoring.counts import count_errors
 
 WIDTH, PEER_TUNING_WIDTH = 143, 8

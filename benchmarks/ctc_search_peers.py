@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from speechbrain_ext.decoding.arpa import read_arpa
-from speechbrain_ext.decoding.ctc_labels import tidy
-from speechbrain_ext.decoding.ngram import SPECIAL_WORDS
-from speechbrain_ext.decoding.tuning import Weights
+from speechbrain_ext.decoding.ctc.labels import tidy
+from speechbrain_ext.decoding.ctc.tuning import Weights
+from speechbrain_ext.decoding.language_models.arpa import read_arpa
+from speechbrain_ext.decoding.language_models.ngram import SPECIAL_WORDS
 
 Search = Callable[[Sequence[np.ndarray]], list[str]]
 BEAM_PRUNE_LOGP = -12.0

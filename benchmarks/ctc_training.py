@@ -23,19 +23,16 @@ FREEZE = ("nothing", "feature_extractor", "encoder")
 
 
 def time_ours(model: str, clips: list[Clip], freeze: str, precision: str) -> list[float]:
-    from benchmarks.recipe import recipe_brain
-    from recipes.FLEURS.hubert_ctc.train import CTCBrain
+    from benchmarks.recipe import CTC, recipe_brain
     from speechbrain_ext.hardware import tune_cpu_memory
 
     tune_cpu_memory()
     quiet_libraries()
-    with tempfile.TemporaryDirectory() as folder:
-        options = {"base_model": model, "freeze": freeze, "precision": precision, "device": "cpu", "speeds": [100]}
-        options |= {"epochs": str(EPOCHS), "output_folder": folder}
-        brain = recipe_brain(CTCBrain, clips, "reference", *(f"--{key}={value}" for key, value in options.items()))
-        ticks = [time.perf_counter()]
-        brain.on_check = lambda check: ticks.append(time.perf_counter())
-        brain.train(clips)
+    options = {"base_model": model, "freeze": freeze, "precision": precision, "device": "cpu", "speeds": [100]}
+    brain = recipe_brain(CTC, clips, "reference", f"--epochs={EPOCHS}", *(f"--{k}={v}" for k, v in options.items()))
+    ticks = [time.perf_counter()]
+    brain.on_check = lambda *_: ticks.append(time.perf_counter())
+    brain.train()
     return np.diff(ticks).tolist()
 
 
@@ -47,7 +44,7 @@ def time_speechbrain(model: str, clips: list[Clip], freeze: str, precision: str)
     from speechbrain.integrations.huggingface.wav2vec2 import Wav2Vec2
     from speechbrain.lobes.models.VanillaNN import VanillaNN
 
-    from speechbrain_ext.models.speech.loading import WAV2VEC_SETTINGS
+    from speechbrain_ext.models.encoders.loading import WAV2VEC_SETTINGS
     from speechbrain_ext.text.alphabet import Alphabet, speller
 
     spelled = speller()

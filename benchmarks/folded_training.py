@@ -3,7 +3,7 @@
 import argparse
 
 from benchmarks.folding_accuracy import paired
-from benchmarks.recipe import PLAIN_TRAINING, whisper_brain
+from benchmarks.recipe import PLAIN_TRAINING, WHISPER, recipe_brain, saved, texts
 from data_prep.corpus import read_corpus
 from data_prep.splits import make_folds
 from speechbrain_ext.hardware import tune_cpu_memory
@@ -20,16 +20,15 @@ def main() -> None:
     console.quiet = True
     (fold,) = make_folds(read_corpus(options.corpus).clips, folds=1, seed=11)
     schedule = "--lr=2e-5", "--max_steps", str(options.steps), "--warmup_steps", str(options.steps // 10)
-    texts = {}
+    found = {}
     for trained, folds in (("padded", "false"), ("folded", "true")):
-        brain = whisper_brain(fold.train, "tiny", *PLAIN_TRAINING, *schedule, "--fold_padding", folds)
-        brain.train(fold.train)
+        brain = recipe_brain(WHISPER, fold.train, "tiny", *PLAIN_TRAINING, *schedule, "--fold_padding", folds)
+        brain.train()
         if brain.whisper.folding:
-            texts["folded throughout"] = brain.predict(fold.test, "Folded")
-        brain.whisper.folding = None
-        texts[f"trained {trained}, decoded padded"] = brain.predict(fold.test, "Padded")
-    cells = paired([clip.text for clip in fold.test], [clip.speaker for clip in fold.test], texts, "strict")
-    print(f"| {' | '.join(texts)} |\n{'| --- ' * len(texts)}|\n| {cells} |")
+            found["folded throughout"] = texts(saved(brain), fold.test, language="en")
+        found[f"trained {trained}, decoded padded"] = texts(saved(brain, fold_padding=False), fold.test, language="en")
+    cells = paired([clip.text for clip in fold.test], [clip.speaker for clip in fold.test], found, "strict")
+    print(f"| {' | '.join(found)} |\n{'| --- ' * len(found)}|\n| {cells} |")
 
 
 if __name__ == "__main__":

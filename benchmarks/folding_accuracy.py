@@ -10,15 +10,16 @@ import torch
 from data_prep.audio import SAMPLE_RATE, read_audio
 from data_prep.clips import Clip
 from data_prep.corpus import read_corpus
-from speechbrain_ext.decoding.transcriber import Transcriber, Window
+from speechbrain_ext.audio.windows import Window
+from speechbrain_ext.decoding.transcriber import Transcriber
 from speechbrain_ext.hardware import tune_cpu_memory
 from speechbrain_ext.inference import Recognizer
-from speechbrain_ext.inference.whisper import WhisperListener
+from speechbrain_ext.models.whisper.backend import WhisperBackend
 from speechbrain_ext.models.whisper.calibration import FidelityCheck
-from speechbrain_ext.models.whisper.clipwise import ClipwisePass, memory_of
-from speechbrain_ext.models.whisper.encoder import Heard
+from speechbrain_ext.models.whisper.compact import ClipwisePass, memory_of
+from speechbrain_ext.models.whisper.encoder import EncoderOutput
 from speechbrain_ext.models.whisper.folding import Folding
-from speechbrain_ext.models.whisper.network import Whisper
+from speechbrain_ext.models.whisper.model import Whisper
 from speechbrain_ext.reporting.wording import figure
 from speechbrain_ext.scoring import Predictions, ScoringOptions, score
 
@@ -36,10 +37,13 @@ def paired(references: Sequence[str], units: Sequence[str], texts: dict[str, lis
     return " | ".join([rates[first], *cells])
 
 
-def transcript(whisper: Whisper, wave: torch.Tensor, heard: Heard, folding: Folding | None) -> str:
+def transcript(whisper: Whisper, wave: torch.Tensor, output: EncoderOutput, folding: Folding | None) -> str:
     def start(windows: list[Window]) -> ClipwisePass:
         """The halves of a window that loops are encoded anew."""
-        encoded = [heard if len(window.wave) == len(wave) else whisper.hear([window.wave])[0] for window in windows]
+        encoded = [
+            output if len(window.wave) == len(wave) else whisper.encode([window.wave]).by_clip()[0]
+            for window in windows
+        ]
         return ClipwisePass(whisper.model, [memory_of(whisper.model, clip) for clip in encoded])
 
     whisper.folding = folding
@@ -69,9 +73,9 @@ def main() -> None:
     tune_cpu_memory()
     print(f"| Model | Stand-ins | Clips | Padded | Folded, and the difference | Divergence |\n{'| --- ' * 6}|")
     for model in options.models:
-        listener = Recognizer.from_hparams(f"openai/whisper-{model}", {"device": "cpu"}).listener
-        assert isinstance(listener, WhisperListener)
-        whisper, folding = listener.whisper, listener.whisper.folding
+        backend = Recognizer.from_hparams(f"openai/whisper-{model}", {"device": "cpu"}).backend
+        assert isinstance(backend, WhisperBackend)
+        whisper, folding = backend.whisper, backend.whisper.folding
         for corpus in options.corpora:
             fitting = [clip for clip in read_corpus(corpus).clips if clip.duration * SAMPLE_RATE < whisper.max_samples]
             clips = random.Random(15).sample(fitting, options.clips)

@@ -19,7 +19,7 @@ import transformers
 from tokenizers.pre_tokenizers import ByteLevel
 
 from benchmarks.commands import result_of
-from benchmarks.recipe import whisper_brain
+from benchmarks.recipe import WHISPER, recipe_brain
 from data_prep.audio import SAMPLE_RATE, read_audio
 from data_prep.clips import Clip
 from data_prep.corpus import read_corpus
@@ -80,9 +80,9 @@ def _run_ours(job: Job, clips: list[Clip], tick: Callable[..., None]) -> None:
     options = {"base_model": job.model, "device": job.device, "precision": job.precision, "batch_size": job.batch_size}
     options |= {"max_steps": WARM_UP_STEPS + job.steps, "valid_every": 10**6, "fold_padding": True, "length_pool": 20}
     options["gradient_checkpointing"] = False
-    brain = whisper_brain(clips, "reference", *(f"--{key}={value}" for key, value in options.items()))
+    brain = recipe_brain(WHISPER, clips, "reference", *(f"--{key}={value}" for key, value in options.items()))
     brain.on_fit_batch_end = tick
-    brain.train(clips)
+    brain.train()
 
 
 def _run_trainer(job: Job, clips: list[Clip], tick: Callable[..., None], settings: dict[str, Any]) -> None:

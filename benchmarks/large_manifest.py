@@ -20,7 +20,7 @@ import soundfile
 from benchmarks.commands import in_another_process, result_of
 from data_prep.tables import write_table
 
-RATE = 1000  # so that a million seconds fit on any disk
+RATE = 4000  # the lowest that is read, so that a million seconds fit on any disk
 WORDS = ["we", "went", "down", "to", "the", "river", "and", "they", "had", "been", "there", "all", "day"]
 
 
@@ -50,7 +50,7 @@ def make_corpus(folder: Path, clips: int, per_file: int) -> None:
 
 def measure(script: str, arguments: list[str], steps: int, started: float) -> list[tuple[float, float]]:
     """After each step: the seconds since the command, and the peak memory in GB."""
-    from speechbrain_ext.brain import RecipeBrain
+    from speechbrain_ext.training.brain import RecipeBrain
 
     found = []
 

@@ -37,9 +37,9 @@ def main() -> None:
     for decibels in (0, *options.quieter):
         gains = 1.0, 10 ** (-decibels / 20)
         joined = (np.concatenate([wave * gains[i % 2] for i, wave in enumerate(group)]) for group in waves)
-        heard = list(recognizer.transcribe(joined))
-        texts[f"{decibels} dB down" if decibels else "joined"] = [transcript.text for transcript in heard]
-        marked.append(sum(gap.end - gap.start for one in heard for gap in one.gaps) / sum(t.duration for t in heard))
+        found = list(recognizer.transcribe(joined))
+        texts[f"{decibels} dB down" if decibels else "joined"] = [transcript.text for transcript in found]
+        marked.append(sum(gap.end - gap.start for one in found for gap in one.gaps) / sum(t.duration for t in found))
     references = [" ".join(clip.text for clip in group) for group in groups]
     cells = paired(references, list(map(str, range(len(groups)))), texts, options.normalizer)
     print(f"| Clips | {' | '.join(texts)} | Marked |\n{'| --- ' * (len(texts) + 2)}|")

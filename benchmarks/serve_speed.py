@@ -30,13 +30,13 @@ from benchmarks.transcribe_peers import ALLOCATOR, faster_whisper
 from data_prep.audio import SAMPLE_RATE
 from data_prep.clips import Clip
 from data_prep.corpus import read_corpus
-from speechbrain_ext.commands import make_parser
-from speechbrain_ext.commands.model_options import open_recognizer
-from speechbrain_ext.inference.transcript import Transcript
+from speechbrain_ext.cli import make_parser
+from speechbrain_ext.cli.options import open_recognizer
 from speechbrain_ext.scoring import Predictions, ScoringOptions, score
 from speechbrain_ext.serving.app import Server
 from speechbrain_ext.serving.batcher import Model, Recording
 from speechbrain_ext.serving.settings import Settings
+from speechbrain_ext.text.transcript import Transcript
 
 COLUMNS = (
     "Requests/s",

@@ -4,17 +4,17 @@ import argparse
 import random
 import time
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from benchmarks.recipe import recipe_brain
 from data_prep.corpus import read_corpus
-from recipes.YECS.whisper_tags.train import WhisperTagsBrain
-from speechbrain_ext.batching import Batch, by_length, read_batch
-from speechbrain_ext.decoding.search import Stepper
+from speechbrain_ext.decoding.token_search import Stepper
 from speechbrain_ext.hardware import tune_cpu_memory
 from speechbrain_ext.progress import quiet_libraries
+from speechbrain_ext.training.data import Batch, Reader, by_length
 
 CLIPS = 128
 
@@ -35,10 +35,10 @@ class Dictated:
         self.scripts = [self.scripts[row] for row in rows]
 
 
-def seconds_to_decode(brain: WhisperTagsBrain, batch: Batch) -> float:
-    scripts, whisper, started = list(map(brain.target, batch.clips)), brain.whisper, time.perf_counter()
+def seconds_to_decode(brain: Any, batch: Batch) -> float:
+    scripts, whisper, started = batch.tokens, brain.whisper, time.perf_counter()
     transcriber = replace(brain.hparams.transcriber, loop_guard=False)
-    transcriber(whisper, batch.waves, "en", lambda _: Dictated(whisper.start_decoding(batch.waves), scripts))
+    transcriber(whisper, batch.sig, "en", lambda _: Dictated(whisper.start_decoding(batch.sig), scripts))
     return time.perf_counter() - started
 
 
@@ -49,15 +49,13 @@ def main() -> None:
     quiet_libraries()
     clips = [clip for clip in read_corpus(parser.parse_args().corpus).clips if clip.duration <= 30]
     sample = random.Random(0).sample(clips, min(CLIPS, len(clips)))
-    brains = {
-        name: recipe_brain(WhisperTagsBrain, clips, "tiny", "--beam_size=1", "--systems", name)
-        for name in ("plain", "tagged")
-    }
-    batches = map(read_batch, by_length(sample, brains["plain"].hparams.eval_batch_size))
-    times = [[min(seconds_to_decode(brain, batch) for _ in range(2)) for brain in brains.values()] for batch in batches]
     print(f"| Targets | Tokens | Seconds |\n{'| --- ' * 3}|")
-    for (name, brain), seconds in zip(brains.items(), zip(*times, strict=True), strict=True):
-        print(f"| {name} | {sum(map(brain.count_targets, sample)):,} | {sum(seconds):.1f} |")
+    for name in ("plain", "tagged"):
+        brain = recipe_brain("YECS/whisper_tags", clips, "tiny", "--beam_size=1", "--systems", name, valid=sample)
+        order = by_length(range(len(sample)), [clip.duration for clip in sample], brain.hparams.eval_batch_size)
+        batches = list(Reader(brain.datasets["valid"]).batches_of(order))
+        seconds = sum(min(seconds_to_decode(brain, batch) for _ in range(2)) for batch in batches)
+        print(f"| {name} | {sum(sum(brain.count_targets(batch)) for batch in batches):,} | {seconds:.1f} |")
 
 
 if __name__ == "__main__":

@@ -69,16 +69,16 @@ def measure(name: str, model: str, clips: list[Clip], peer_steps: int) -> tuple[
 
 
 def _run_ours(model: str, clips: list[Clip], tick: Callable[[], None]) -> None:
-    from benchmarks.recipe import PLAIN_TRAINING, whisper_brain
+    from benchmarks.recipe import PLAIN_TRAINING, WHISPER, recipe_brain
     from speechbrain_ext.hardware import tune_cpu_memory
 
     tune_cpu_memory()
     whole_batches = clips[: len(clips) // BATCH_SIZE * BATCH_SIZE]
     steps = WARM_UP_STEPS + len(whole_batches) // BATCH_SIZE
     options = "--base_model", model, "--device", "cpu", "--max_steps", str(steps), "--batch_size", str(BATCH_SIZE)
-    brain = whisper_brain(clips, "tiny", *PLAIN_TRAINING, *options)
+    brain = recipe_brain(WHISPER, whole_batches, "tiny", *PLAIN_TRAINING, *options)
     brain.on_fit_batch_end = lambda *_: tick()
-    brain.train(whole_batches)
+    brain.train()
 
 
 def _run_peer(peer: Peer, model: str, clips: list[Clip], tick: Callable[[], None]) -> None:

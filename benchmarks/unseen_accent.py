@@ -5,15 +5,13 @@ validation clips; the test part is not touched. Further options go to the recipe
 """
 
 import argparse
-import tempfile
 
-from benchmarks.recipe import recipe_brain
+from benchmarks.recipe import ACCENTS, recipe_brain, recipe_of, saved, texts
 from data_prep.clips import Clip
 from data_prep.corpus import read_corpus
 from data_prep.splits import make_folds, sample_across_speakers
-from recipes.EnglishAccents.whisper_adaln.train import AdaLNBrain
 from speechbrain_ext.hardware import tune_cpu_memory
-from speechbrain_ext.models.accent.network import CHOICES
+from speechbrain_ext.models.accent.model import CHOICES
 from speechbrain_ext.progress import console, quiet_libraries
 from speechbrain_ext.reporting.wording import figure, sample
 from speechbrain_ext.scoring import Predictions, score
@@ -22,8 +20,8 @@ from speechbrain_ext.scoring.accents import ACCENT
 CLIPS = 150
 
 
-def print_row(title: str, clips: list[Clip], texts: dict[str, list[str]]) -> None:
-    results = score(Predictions([clip.text for clip in clips], texts, [clip.speaker for clip in clips])).results
+def print_row(title: str, clips: list[Clip], found: dict[str, list[str]]) -> None:
+    results = score(Predictions([clip.text for clip in clips], found, [clip.speaker for clip in clips])).results
     changes = (figure(entry["difference"], entry["ci"], "+") for entry in results["comparisons"][: len(CHOICES)])
     untuned = figure(results["scores"]["untuned"]["strict"]["wer"])
     print(f"| {title}, {sample(results)} | {untuned} | {' | '.join(changes)} |", flush=True)
@@ -38,24 +36,24 @@ def main() -> None:
     console.quiet = True
     clips = read_corpus(options.corpus).clips
     print(f"| Strict WER | Untuned | Change: {' | '.join(CHOICES)} |\n{'| --- ' * (2 + len(CHOICES))}|")
-    with tempfile.TemporaryDirectory() as folder:
-        arguments = "tiny_en", "--output_folder", folder, *further
-        untuned = recipe_brain(AdaLNBrain, clips, *arguments)
-        fold = make_folds(list(untuned.corpus), folds=None, seed=untuned.hparams.seed)[0]
-        for accent in untuned.model.accents:
-            brain = recipe_brain(AdaLNBrain, clips, *arguments, "--leave_out", accent)
-            brain.train([clip for clip in fold.train if not brain.why_untrainable(clip)])
-            parts = {
-                f"{accent}, left out": [clip for clip in fold.train + fold.valid if clip.groups[ACCENT] == accent],
-                "The others": [clip for clip in fold.valid if clip.groups[ACCENT] != accent],
-            }
-            for title, part in parts.items():
-                part = sample_across_speakers(part, CLIPS, 0)
-                texts = {"untuned": untuned.predict(part, title)}
-                for choice in CHOICES:
-                    brain.model.choice = choice
-                    texts[choice] = brain.predict(part, title)
-                print_row(title, part, texts)
+    untuned = recipe_brain(ACCENTS, clips, "tiny_en", *further)
+    clips, base = recipe_of(ACCENTS).label_clips(vars(untuned.hparams), clips, True), saved(untuned)
+    fold = make_folds(clips, folds=None, seed=untuned.hparams.seed)[0]
+    for accent in untuned.model.accents:
+        brain = recipe_brain(ACCENTS, fold.train, "tiny_en", *further, "--leave_out", accent)
+        brain.train()
+        tester = saved(brain)
+        parts = {
+            f"{accent}, left out": [clip for clip in fold.train + fold.valid if clip.groups[ACCENT] == accent],
+            "The others": [clip for clip in fold.valid if clip.groups[ACCENT] != accent],
+        }
+        for title, part in parts.items():
+            part = sample_across_speakers(part, CLIPS, 0)
+            found = {"untuned": texts(base, part)}
+            for choice in CHOICES:
+                tester.backend.model.choice = choice
+                found[choice] = texts(tester, part)
+            print_row(title, part, found)
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def read_audio(clip: Clip) -> np.ndarray:
     try:
         return np.concatenate(list(stream_audio(clip.wav, clip.segment)))
     except AudioError as error:
-        raise InputError(f"{clip.origin}: {error}") from error
+        raise InputError(f"{clip.origin}: {error}".removeprefix(": ")) from error
 
 
 def stream_audio(source: Path | BinaryIO, segment: tuple[int, int] | None = None) -> Iterator[np.ndarray]:

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from data_prep.clip_tags import TAGS, with_tags
 from data_prep.clips import Clip, Corpus, Omission
 from data_prep.counting import counted
 from data_prep.errors import InputError, listing
-from data_prep.layouts import FILE_SUFFIXES, LAYOUTS, read_path
+from data_prep.layouts import FILE_SUFFIXES, LAYOUTS, read_parts, read_path
 from data_prep.markup import Markup
 from data_prep.names import describe_respellings, respellings
 from data_prep.readers import english_accents, fleurs
@@ -42,9 +43,16 @@ class CorpusProblems(InputError):
         super().__init__(f"{listing(heading, problems)}\nFix them, or pass --skip_problems to leave those clips out.")
 
 
-def read_corpus(source: str | Path, options: ReadOptions | None = None, option: str = "--corpus") -> Corpus:
-    """`option` is what messages tell the user to change."""
+def read_corpus(
+    source: str | Path | Mapping[str, str], options: ReadOptions | None = None, option: str = "--corpus"
+) -> Corpus:
+    """`source` may give a file for each of train, valid and test. `option` is what messages tell the user to change."""
     reading = Reading(options or ReadOptions())
+    if isinstance(source, Mapping):
+        parts = {Path(file).expanduser().resolve(): part for part, file in source.items()}
+        if len(parts) < len(source):
+            raise InputError(f"Two of {', '.join(f'--{part}_csv' for part in source)} name one file. Leave one out.")
+        return check(read_parts(parts, reading), reading, ", ".join(source.values()))
     return check(read_unchecked(source, reading, option), reading, str(source))
 
 

@@ -97,7 +97,7 @@ def _read_folder(folder: Path, reading: Reading, is_test: bool = False) -> list[
         parts = [entry for entry in entries if split_name(entry.stem)]
         # Without a training part, "pre-test" is only a name.
         is_split = "train" in (split_name(part.stem) for part in parts) or parts == entries
-        if is_split and (clips := _read_parts(parts, reading)):
+        if is_split and (clips := read_parts({part: split_name(part.name) or "" for part in parts}, reading)):
             if PREPARED not in children and (others := [entry.name for entry in entries if entry not in parts]):
                 reading.note(f"Not read, since their names give no split: {', '.join(others)}.")
             if PREPARED in children and UNTRANSCRIBED in children:
@@ -146,22 +146,20 @@ def _only(tables: list[Path]) -> Path:
     return tables[0]
 
 
-def _read_parts(parts: list[Path], reading: Reading) -> list[Clip]:
-    """Files or folders named for their split."""
+def read_parts(parts: dict[Path, str], reading: Reading) -> list[Clip]:
+    """Files or folders, each with its split."""
     read = {
-        part: (_read_folder if part.is_dir() else read_file)(
-            part, reading, len(parts) > 1 and split_name(part.name) == "test"
-        )
-        for part in parts
+        part: (_read_folder if part.is_dir() else read_file)(part, reading, len(parts) > 1 and split == "test")
+        for part, split in parts.items()
     }
-    if unread := [part.name for part, clips in read.items() if clips is None]:
+    if unread := [part for part, clips in read.items() if clips is None]:
         if len(unread) == len(parts):
             return []
-        raise InputError(f"No transcripts were recognised in {parts[0].parent / unread[0]}. Add them, or move it away.")
+        raise InputError(f"No transcripts were recognised in {unread[0]}. Add them, or move it away.")
     ids = [{clip.id for clip in clips or []} for clips in read.values()]
-    clash = parts and parts[0].is_dir() and sum(map(len, ids)) > len(set().union(*ids))  # each has its own 001.wav
+    clash = any(map(Path.is_dir, parts)) and sum(map(len, ids)) > len(set().union(*ids))  # each has its own 001.wav
     return [
-        _in_part(replace(clip, id=f"{part.name}/{clip.id}") if clash else clip, split_name(part.name) or "")
+        _in_part(replace(clip, id=f"{part.name}/{clip.id}") if clash else clip, parts[part])
         for part, clips in read.items()
         for clip in clips or []
     ]

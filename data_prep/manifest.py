@@ -5,22 +5,23 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from data_prep.clips import Clip, Omission
-from data_prep.tables import write_table
+from data_prep.tables import for_speechbrain, write_rows, write_table
 
 
 def write_manifest(path: Path, clips: Sequence[Clip], root: Path | None = None) -> None:
-    """`root` is the folder that moves as a whole: by default, the manifest's own."""
-    write_table(path, manifest_columns(clips, path.parent, root))
+    """For SpeechBrain's loader. `root` is the folder that moves as a whole, which it takes as `data_root`."""
+    columns = {name: for_speechbrain(cells, name == "ID") for name, cells in manifest_columns(clips, root).items()}
+    columns["wav"] = [wav if os.path.isabs(wav) or not root else f"$data_root/{wav}" for wav in columns["wav"]]
+    write_rows(path, [columns, *zip(*columns.values(), strict=True)])
 
 
-def manifest_columns(clips: Sequence[Clip], folder: Path, root: Path | None = None) -> dict[str, list[str]]:
-    """Audio inside `root` gets a path relative to `folder`, and other audio an absolute one, so `root` can move."""
-    folder, inside = folder.resolve(), f"{(root or folder).resolve()}{os.sep}"
-    paths = (str(clip.wav) for clip in clips)
+def manifest_columns(clips: Sequence[Clip], folder: Path | None) -> dict[str, list[str]]:
+    """Audio inside `folder` gets a path from there, so that the folder can move."""
+    inside, paths = f"{folder.resolve()}{os.sep}" if folder else "", (str(clip.wav) for clip in clips)
     columns = {
         "ID": [clip.id for clip in clips],
         "duration": [f"{clip.duration:.3f}" for clip in clips],
-        "wav": [os.path.relpath(path, folder) if path.startswith(inside) else path for path in paths],
+        "wav": [path.removeprefix(inside) for path in paths],
         "spk_id": [clip.speaker for clip in clips],
         "wrd": [clip.text for clip in clips],
     }

@@ -31,13 +31,16 @@ class ReadOptions:
     """A recipe's, which picks FLEURS languages where no subset does."""
     spoken_brackets: Sequence[str] = ()
     """The kinds of bracket that hold spoken words, and not remarks."""
+    data_folder: str | None = None
+    """What `$data_root` in a manifest stands for, where the audio does not lie near it."""
     sample: int | None = None
     """How many clips will be used, if only some: then only a part of a Hub data set is fetched."""
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> ReadOptions:
         """From a command's or a recipe's settings of the same names."""
-        names = "audio_column", "text_column", "speaker_column", "id_column", "tags_column", "subset", "language"
+        columns = (f"{role}_column" for role in ("audio", "text", "speaker", "id", "tags"))
+        names = *columns, "subset", "language", "data_folder"
         texts: dict[str, Any] = {name: _as_text(settings[name]) for name in names if settings.get(name) is not None}
         return cls(
             **texts,

@@ -4,10 +4,10 @@ import random
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import zip_longest
+from itertools import starmap, zip_longest
 
 import numpy as np
 
@@ -81,11 +81,17 @@ def make_folds(
 
 
 def split_corpus(
-    clips: list[Clip], folds: int | None, seed: int, stratify_by: str | None = "auto", split_by: str | None = "auto"
+    clips: list[Clip],
+    folds: int | None,
+    seed: int,
+    stratify_by: str | None = "auto",
+    split_by: str | None = "auto",
+    learned: Collection[str] = (),
 ) -> Split:
     """With `folds=None`, the corpus's own split, or else five folds. One fold is a single split.
 
     No test speaker is trained on (if there are three or more), and no two new parts share a value of `split_by`.
+    New parts keep the clips with the ids `learned` for training, as long as any others are left.
     """
     if folds is None and (parts := own_parts(clips, seed, stratify_by, split_by)):
         splitter = _splitter(clips, seed, stratify_by, None if split_by == AS_GIVEN else split_by)
@@ -94,7 +100,7 @@ def split_corpus(
     if split_by == AS_GIVEN:
         why = "--folds makes a new one" if own_split_names(clips) else "this corpus has none"
         raise InputError(f"--split_by {AS_GIVEN} keeps a corpus's own split, but {why}. Leave it out.")
-    return Split(_new_folds(clips, folds, _splitter(clips, seed, stratify_by, split_by)))
+    return Split(_new_folds(clips, folds, _splitter(clips, seed, stratify_by, split_by), learned))
 
 
 def own_parts(clips: list[Clip], seed: int, stratify_by: str | None, split_by: str | None) -> Parts | None:
@@ -121,7 +127,7 @@ def _drawn_speakers(clips: list[Clip], splitter: _Splitter) -> set[str]:
     return {clip.speaker for clip in held_out}
 
 
-def _new_folds(clips: list[Clip], folds: int | None, splitter: _Splitter) -> list[Fold]:
+def _new_folds(clips: list[Clip], folds: int | None, splitter: _Splitter, learned: Collection[str]) -> list[Fold]:
     available = splitter.count(clips)
     if available < max(folds or 0, MIN_SPEAKERS):
         raise InputError(
@@ -129,9 +135,14 @@ def _new_folds(clips: list[Clip], folds: int | None, splitter: _Splitter) -> lis
             "Add more, or change --folds or --split_by."
         )
     ways = folds if folds and folds > 1 else min(DEFAULT_FOLDS, available)
-    return [
-        Fold(*splitter.hold_out(rest), test) for rest, test in splitter.split(clips, ways)[: 1 if folds == 1 else None]
-    ]
+
+    def fresh(rest: list[Clip], held_out: list[Clip]) -> tuple[list[Clip], list[Clip]]:
+        unknown = [clip for clip in held_out if clip.id not in learned] if learned else []
+        return (rest + [clip for clip in held_out if clip.id in learned], unknown) if unknown else (rest, held_out)
+
+    parts = list(starmap(fresh, splitter.split(clips, ways)))
+    parts = [(rest, test) for rest, test in parts if test[0].id not in learned] or [(clips, clips)]
+    return [Fold(*fresh(*splitter.hold_out(rest)), test) for rest, test in parts[: 1 if folds == 1 else None]]
 
 
 def sample_across_speakers(clips: list[Clip], count: int, seed: int) -> list[Clip]:
@@ -207,11 +218,15 @@ def _splitter(clips: list[Clip], seed: int, stratify_by: str | None, split_by: s
 
 def _linked_speakers(clips: list[Clip], column: str) -> dict[str, str]:
     """For each speaker, one of those with whom a value of the column joins them, directly or through others."""
-    from scipy.cluster.hierarchy import DisjointSet
-
-    sets = DisjointSet(clip.speaker for clip in clips)
+    leader = {clip.speaker: clip.speaker for clip in clips}
+    followers = {speaker: [speaker] for speaker in leader}
+    order = {speaker: number for number, speaker in enumerate(leader)}
     first: dict[str, str] = {}
     for clip in clips:
         if value := clip.groups.get(column):
-            sets.merge(first.setdefault(value, clip.speaker), clip.speaker)
-    return {speaker: sets[speaker] for speaker in sets}
+            pair = leader[first.setdefault(value, clip.speaker)], leader[clip.speaker]
+            larger, smaller = sorted(pair, key=lambda speaker: (-len(followers[speaker]), order[speaker]))
+            if larger != smaller:
+                leader |= dict.fromkeys(followers[smaller], larger)
+                followers[larger] += followers.pop(smaller)
+    return leader

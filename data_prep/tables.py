@@ -22,6 +22,7 @@ FORMULA = re.compile(r"'*\s*[=@]|'*\s*[-+](?![\d.]+$)")
 QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 OPENED = re.compile(r'"(?:[^"]|"")*+')
 QUOTED_LINES = 200
+JOINER = "\N{WORD JOINER}"
 
 
 @dataclass(frozen=True)
@@ -95,9 +96,23 @@ def _collect(path: Path, rows: Iterator[tuple[int, list[str]]]) -> Table:
 
 
 def _unescaped(cells: list[str]) -> list[str]:
-    if "\0'" not in "\0" + "\0".join(cells):
-        return cells
-    return [cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in cells]
+    joined = "\0" + "\0".join(cells)
+    if f"${JOINER}" in joined:
+        cells = [cell.replace(f"${JOINER}", "$") for cell in cells]
+    return [cell[1:] if _looks_escaped(cell) else cell for cell in cells] if "\0'" in joined else cells
+
+
+def _looks_escaped(cell: str) -> bool:
+    return cell[:1] == "'" and bool(FORMULA.match(cell))
+
+
+def for_speechbrain(cells: list[str], are_ids: bool) -> list[str]:
+    """Its loader takes `$name` for a variable, in all but ids, and has no escape. An invisible character parts them."""
+    joined = "\0" + "\0".join(cells)
+    if "$" in joined:
+        dollar = re.compile(f"\\$(?={JOINER})" if are_ids else f"\\$(?=[\\w.{JOINER}])")
+        cells = [dollar.sub(f"${JOINER}", cell) for cell in cells]
+    return [f"'{cell}" if _looks_escaped(cell) else cell for cell in cells] if "\0'" in joined else cells
 
 
 def _separated_rows(path: Path, source: Iterable[str], separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
@@ -241,9 +256,12 @@ def cell_text(value: Any) -> str:
 
 def write_table(path: Path, columns: Mapping[str, Sequence[object]]) -> None:
     """Write CSV. A cell that a spreadsheet would run as a formula gets a leading ', which `read_table` removes."""
+    write_rows(path, (map(_as_text, row) for row in [columns, *zip(*columns.values(), strict=True)]))
+
+
+def write_rows(path: Path, rows: Iterable[Iterable[object]]) -> None:
     with atomically(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        for_spreadsheets = (map(_as_text, row) for row in [columns, *zip(*columns.values(), strict=True)])
-        csv.writer(file).writerows(for_spreadsheets)
+        csv.writer(file).writerows(rows)
 
 
 def _as_text(cell: object) -> object:

@@ -1,1 +1,1 @@
-"""What the recipes share: the Brain base, the experiment runner, models, decoding and scoring."""
+"""What the recipes share: models, training, the experiment runner, decoding and scoring."""

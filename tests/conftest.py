@@ -8,11 +8,14 @@ import numpy as np
 import pytest
 import soundfile
 
+from data_prep.audio import read_audio
 from data_prep.corpus import DEMO_FOLDER, CorpusProblems, read_corpus
 from data_prep.reading import ReadOptions
 
 ROOT = Path(__file__).parent.parent
-RECIPE = ROOT / "recipes" / "CORAAL" / "whisper"
+WHISPER, CTC, ACCENTS = "CORAAL/whisper", "FLEURS/hubert_ctc", "EnglishAccents/whisper_adaln"
+WHISPER_TAGS, CTC_TAGS, LLM_TAGS = (f"YECS/{family}_tags" for family in ("whisper", "ctc", "llm"))
+RECIPE = ROOT / "recipes" / WHISPER
 RECIPES = sorted(script.parent.relative_to(ROOT / "recipes").as_posix() for script in ROOT.glob("recipes/*/*/train.py"))
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
@@ -142,6 +145,7 @@ def toy_options(toy_corpus, random_whisper, random_hubert, random_llm):
         "valid_every": 2,
         "eval_batch_size": 2,
         "precision": "fp32",
+        "joined_minutes": 0,
     }
     writing, warm = {"max_new_tokens": 3}, {"warmup_steps": 1}
     ctc = {"base_model": random_hubert, "beam_size": 2, "language_model": "null", "head_steps": 2, "lr": 1e-5}
@@ -156,26 +160,50 @@ def toy_options(toy_corpus, random_whisper, random_hubert, random_llm):
     return {recipe: common | own[recipe] for recipe in RECIPES}
 
 
-def recipe_yaml(brain_class, name, **options):
-    from speechbrain_ext.hparams import parse_command_line
-
-    folder = Path(sys.modules[brain_class.__module__].__file__).parent
-    return parse_command_line([name, *(f"--{key}={value}" for key, value in options.items())], folder)
+def as_arguments(options):
+    return [f"--{key}={value}" for key, value in options.items()]
 
 
-def make_brain(brain_class, clips, name, **options):
-    """The variant that the recipe saves."""
-    from speechbrain_ext.settings import load_settings
+def make_brain(recipe, clips, file, valid=(), **options):
+    from benchmarks.recipe import recipe_brain
 
-    yaml = recipe_yaml(brain_class, name, **options)
-    *_, overrides = brain_class.variants(load_settings(yaml)).values()
-    return brain_class(load_settings(yaml, **overrides), clips)
+    return recipe_brain(recipe, clips, str(file), *as_arguments(options), valid=valid)
 
 
-def run_experiment(brain_class, name, **options):
-    from speechbrain_ext.experiment import make_run
+def batch_of(brain, count, part="train"):
+    """Its first clips, as a training step gets them."""
+    from speechbrain_ext.training.data import Reader
 
-    return make_run(brain_class, recipe_yaml(brain_class, name, **options)).run()
+    plan = [{"index": index, "group": index, "seed": str(index), "weight": 1.0} for index in range(count)]
+    return next(Reader(brain.datasets[part]).batches([plan], lambda clip_id: True))
+
+
+def gradients_of(brain):
+    """At each step from now on."""
+    found, step = [], brain.optimizers_step
+    brain.optimizers_step = lambda: (
+        found.append([w.grad.to_dense().cpu().clone() for w in brain.trained.weights]) or step()
+    )
+    return found
+
+
+def make_run(recipe, file, **options):
+    from benchmarks.recipe import recipe_of
+    from speechbrain_ext.experiment import training
+    from speechbrain_ext.experiment.command_line import parse_command_line
+
+    settings = parse_command_line([str(file), *as_arguments(options)], ROOT / "recipes" / recipe)
+    return training.make_run(recipe_of(recipe), settings)
+
+
+def run_experiment(recipe, file, **options):
+    return make_run(recipe, file, **options).run()
+
+
+def read_waves(clips):
+    import torch
+
+    return [torch.from_numpy(read_audio(clip)) for clip in clips]
 
 
 @pytest.fixture(scope="session")
@@ -188,9 +216,7 @@ def waves(demo_clips):
     """Synthetic speech of several lengths."""
     import torch
 
-    from speechbrain_ext.batching import read_batch
-
-    first, second, third, fourth, fifth = read_batch(demo_clips[::61]).waves
+    first, second, third, fourth, fifth = read_waves(demo_clips[::61])
     return [first, second[:20_000], torch.cat([third, fourth]), fifth]
 
 

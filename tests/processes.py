@@ -18,12 +18,11 @@ from conftest import ROOT
 
 PRELOADED = [
     "conftest",
-    "peft",
     "silero_vad",
     "sklearn.model_selection",
-    "speechbrain_ext.experiment",
-    "speechbrain_ext.brains.accents",
-    "speechbrain_ext.brains.ctc",
+    "speechbrain_ext.experiment.training",
+    "speechbrain_ext.models.ctc.backend",
+    "speechbrain_ext.models.accent.backend",
     "speechbrain.utils.train_logger",
     *(f"transformers.models.{name}.modeling_{name}" for name in ("hubert", "llama", "whisper")),
 ]
@@ -111,7 +110,7 @@ def before(owner, name, action):
 
 def signal_at(method, call, number, rank=0):
     """One process gets a signal as it enters a Brain's method for the `call`th time."""
-    from speechbrain_ext.brain import RecipeBrain
+    from speechbrain_ext.training.brain import RecipeBrain
 
     calls = []
 

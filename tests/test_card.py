@@ -7,7 +7,7 @@ import pytest
 from conftest import ROOT, write_csv, write_files, write_noise
 from huggingface_hub import ModelCard
 
-from speechbrain_ext.commands import main
+from speechbrain_ext.cli import main
 from speechbrain_ext.export.card import write_run_card
 from speechbrain_ext.reporting import formats, tables
 from speechbrain_ext.scoring import Predictions, score

@@ -5,10 +5,11 @@ import re
 
 import jiwer
 import pytest
-from conftest import make_brain, run_experiment, write_csv, write_noise
+from conftest import CTC, WHISPER, make_brain, run_experiment, write_csv, write_noise
 
 from data_prep.errors import InputError
-from speechbrain_ext.commands import main
+from speechbrain_ext.cli import main
+from speechbrain_ext.models.whisper.vocabulary import Vocabulary
 from speechbrain_ext.scoring import Predictions, ScoringOptions, score, wer
 
 
@@ -64,28 +65,27 @@ def test_any_callable_is_a_normaliser():
 
 def test_a_ctc_model_can_write_every_letter_and_no_markup(random_hubert, tmp_path):
     from data_prep.clips import Clip
-    from recipes.FLEURS.hubert_ctc.train import CTCBrain
 
     clips = [Clip(str(n), tmp_path, text) for n, text in enumerate(["!Gam ti˧ma˩, ta'.", "ma:ta [cough] ngʼa"])]
-    brain = make_brain(CTCBrain, clips, "swahili", base_model=random_hubert, output_folder=tmp_path)
+    brain = make_brain(CTC, clips, "swahili", base_model=random_hubert, output_folder=tmp_path)
     assert "".join(brain.model.alphabet.labels) == " !':agimnt˧˩"
-    assert brain._sentences(clips, []) == ["!gam ti˧ma˩ ta'", "ma:ta ng'a"]
+    assert brain.language_model_text() == ["!gam ti˧ma˩ ta'", "ma:ta ng'a"]
 
 
 def test_a_run_has_one_wer(toy_options, tmp_path, monkeypatch):
-    from recipes.CORAAL.whisper.train import WhisperBrain
-
     parts = ["train"] * 3 + ["valid", "test"]
     rows = [(write_noise(tmp_path / f"{n}.wav").name, "1,000 [cough] !gam ta'", part) for n, part in enumerate(parts)]
     (tmp_path / "same.csv").write_text('one thousand,"1,000"\n', encoding="utf-8")
-    monkeypatch.setattr(WhisperBrain, "transcribe", lambda brain, waves, _: ["one thousand !gam ta"] * len(waves))
+    monkeypatch.setattr(Vocabulary, "decode", lambda vocabulary, tokens: "one thousand !gam ta")
     options = {
         "corpus": write_csv(tmp_path / "metadata.csv", [("file_name", "text", "split"), *rows]),
         "equivalents": tmp_path / "same.csv",
         "output_folder": (out := tmp_path / "out"),
         "max_steps": 1,
+        "skip_silence": False,
+        "keep_style": False,
     }
-    results = run_experiment(WhisperBrain, "demo", **toy_options["CORAAL/whisper"] | options)
+    results = run_experiment(WHISPER, "demo", **toy_options["CORAAL/whisper"] | options)
     assert results["scores"]["fine_tuned"]["strict"]["wer"] == results["training"][0]["checks"][0]["valid_wer"] == 25
     assert (out / "wer_fine_tuned.txt").read_text(encoding="utf-8").startswith("%WER 25.00")
     assert set(re.findall(r"WER: ([\d.]+)", (out / "train_log.txt").read_text(encoding="utf-8"))) == {"25.00"}

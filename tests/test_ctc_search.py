@@ -15,9 +15,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from data_prep.errors import InputError
-from speechbrain_ext.decoding.arpa import write_arpa
 from speechbrain_ext.decoding.ctc import CTCDecoder, SearchOptions, check_options, greedy
-from speechbrain_ext.decoding.kneser_ney import estimate
+from speechbrain_ext.decoding.language_models.arpa import write_arpa
+from speechbrain_ext.decoding.language_models.kneser_ney import estimate
 
 LABELS = ["", " ", *"abcdefghijklmnopqrstuvwxyz", "\u0323", "\u0300", "<yo>", "</yo>"]
 SENTENCES = ["the cat sat", "the cat ran", "a cat sat down", "my cot is red", "my cot fell", "ọ̀rẹ mi", "the ọ̀rẹ"]
@@ -38,6 +38,11 @@ def heard(*parts, labels=LABELS):
 
 
 THE_COT = heard("the c", {"o": 0.6, "a": 0.4}, "t sat")
+
+
+def by_search(decoder, clips):
+    simpler = {name: [decoder.simpler(clip)[name] for clip in clips] for name in decoder.searches[:-1]}
+    return simpler | {decoder.searches[-1]: decoder.best(clips)}
 
 
 def built(sentences=SENTENCES, labels=LABELS, **options):
@@ -93,7 +98,7 @@ def test_merging_hypotheses_with_one_future_keeps_the_n_best(seed):
 def test_beam_search_adds_up_paths_that_greedy_does_not(searcher):
     log_probs = np.log([[0.6, 1e-9, 0.4]] * 2, dtype=np.float32)
     decoder = built(labels=["", " ", "a"], language_model=None, searcher=searcher)
-    assert decoder.systems([log_probs]) == {"greedy": [""], "beam": ["a"]}
+    assert by_search(decoder, [log_probs]) == {"greedy": [""], "beam": ["a"]}
 
 
 @SEARCHERS
@@ -106,7 +111,7 @@ def test_beam_search_adds_up_paths_that_greedy_does_not(searcher):
     ],
 )
 def test_sure_text_survives_every_system(searcher, parts, text):
-    systems = built(searcher=searcher).systems([heard(*parts), heard("a")[:0]])
+    systems = by_search(built(searcher=searcher), [heard(*parts), heard("a")[:0]])
     assert list(systems.items()) == [(name, [text, ""]) for name in ("greedy", "beam", "beam_lm")]
 
 
@@ -226,7 +231,7 @@ def test_the_rescorer_knows_english_and_is_tuned(rescored, tmp_path):
     rescored.tune([clip], ["i drink a <yo> cup of toa"])
     assert rescored.best([clip]) == ["i drink a <yo> cup of toa"]
     rescored.tune([clip], ["i drink a <yo> cup of tea"])
-    assert list(rescored.systems([clip]).items())[1:] == [
+    assert list(by_search(rescored, [clip]).items())[1:] == [
         ("beam", ["i drink a <yo> cup of toa"]),
         ("rescored", ["i drink a <yo> cup of tea"]),
     ]

@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from importlib import import_module
 
 import numpy as np
 import pytest
@@ -15,11 +14,11 @@ from conftest import ROOT, run_experiment, write_files
 from safetensors.numpy import save_file
 
 from data_prep.errors import InputError
-from speechbrain_ext.commands import main
-from speechbrain_ext.inference.model_folder import find_model
-from speechbrain_ext.models import integrity
-from speechbrain_ext.models.integrity import FACTS, SETTINGS, check_model, checksums, model_files
-from speechbrain_ext.models.weight_damage import weight_damage
+from speechbrain_ext.cli import main
+from speechbrain_ext.storage import integrity
+from speechbrain_ext.storage.folder import find_model
+from speechbrain_ext.storage.integrity import FACTS, SETTINGS, check_model, checksums, model_files
+from speechbrain_ext.storage.weight_damage import weight_damage
 
 FAMILIES = ["whisper", "ctc", "llm", "adaln"]
 CLIP = ROOT / "data_prep" / "demo_corpus" / "audio" / "midlands_m1_0.opus"
@@ -274,7 +273,7 @@ def test_what_is_passed_on_is_sound_and_has_checksums_of_its_own(model, tmp_path
 @pytest.mark.parametrize("command", [["transcribe", CLIP], ["serve", "--port", "0", "--no_page"]], ids=lambda c: c[0])
 def test_a_command_ends_with_the_cause(model, command):
     (folder := model()).joinpath("tokenizer.json").unlink()
-    script = "from speechbrain_ext.commands import main; main()"
+    script = "from speechbrain_ext.cli import main; main()"
     arguments = [sys.executable, "-c", script, *command, "--model", folder]
     done = subprocess.run(arguments, cwd=ROOT, capture_output=True, text=True, timeout=120)
     assert done.returncode == 1 and "is damaged:\n  tokenizer.json is missing" in done.stderr
@@ -283,26 +282,25 @@ def test_a_command_ends_with_the_cause(model, command):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("recipe", "brain", "option", "family", "part"),
+    ("recipe", "option", "family", "part"),
     [
-        ("CORAAL/whisper", "WhisperBrain", "base_model", "whisper", "."),
-        ("CORAAL/whisper", "WhisperBrain", "other_models", "whisper", "."),
-        ("CORAAL/whisper", "WhisperBrain", "evaluate", "whisper", "."),
-        ("EnglishAccents/whisper_adaln", "AdaLNBrain", "start_from", "adaln", "."),
-        ("EnglishAccents/whisper_adaln", "AdaLNBrain", "evaluate", "adaln", "."),
-        ("FLEURS/hubert_ctc", "CTCBrain", "base_model", "llm", "encoder"),
-        ("FLEURS/hubert_ctc", "CTCBrain", "evaluate", "ctc", "."),
-        ("YECS/llm_tags", "LLMTagsBrain", "llm", "llm", "llm"),
-        ("YECS/llm_tags", "LLMTagsBrain", "evaluate", "llm", "."),
+        ("CORAAL/whisper", "base_model", "whisper", "."),
+        ("CORAAL/whisper", "other_models", "whisper", "."),
+        ("CORAAL/whisper", "evaluate", "whisper", "."),
+        ("EnglishAccents/whisper_adaln", "start_from", "adaln", "."),
+        ("EnglishAccents/whisper_adaln", "evaluate", "adaln", "."),
+        ("FLEURS/hubert_ctc", "base_model", "llm", "encoder"),
+        ("FLEURS/hubert_ctc", "evaluate", "ctc", "."),
+        ("YECS/llm_tags", "llm", "llm", "llm"),
+        ("YECS/llm_tags", "evaluate", "llm", "."),
     ],
 )
-def test_a_recipe_refuses_before_it_starts(model, toy_options, tmp_path, recipe, brain, option, family, part):
+def test_a_recipe_refuses_before_it_starts(model, toy_options, tmp_path, recipe, option, family, part):
     folder, output = model(family) / part, tmp_path / "out"
     zero_the_end(next(folder.glob("*.safetensors")))
-    brain_class = getattr(import_module(f"recipes.{recipe.replace('/', '.')}.train"), brain)
-    with pytest.raises(InputError, match=r"is damaged:\n  \w+\.safetensors has [\d,]+ bytes of zeros"):
-        run_experiment(brain_class, "demo", **toy_options[recipe] | {option: folder, "output_folder": output})
-    assert not (output / "run.json").exists()
+    with pytest.raises(InputError, match=r"is damaged:\n  [\w/]+\.safetensors has [\d,]+ bytes of zeros"):
+        run_experiment(recipe, "demo", **toy_options[recipe] | {option: folder, "output_folder": output})
+    assert not list(output.glob("save/*/*"))
 
 
 def test_the_check_needs_no_torch(model):

@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import pytest
 import torch
+from conftest import read_waves
 from hypothesis import given
 from hypothesis import strategies as st
 
-from speechbrain_ext.batching import read_batch
+from speechbrain_ext.audio.pauses import cut_at_pauses
 from speechbrain_ext.decoding.loops import final_repeat, without_loop
-from speechbrain_ext.decoding.pauses import cut_at_pauses
 from speechbrain_ext.decoding.transcriber import Transcriber
 from speechbrain_ext.models.whisper.loading import load_whisper
 from speechbrain_ext.scoring import wer
@@ -40,12 +40,12 @@ def test_a_transcript_does_not_depend_on_its_batch(tiny, waves, beams):
 
 
 def test_a_clip_over_30_seconds_is_decoded_whole(tiny, demo_clips):
-    batch = read_batch(demo_clips[:16])
-    long = torch.cat([torch.cat([wave, torch.zeros(SECOND // 3)]) for wave in batch.waves])
+    waves = read_waves(demo_clips[:16])
+    long = torch.cat([torch.cat([wave, torch.zeros(SECOND // 3)]) for wave in waves])
     assert len(long) > 45 * SECOND
-    reference = " ".join(clip.text for clip in batch.clips)
+    reference = " ".join(clip.text for clip in demo_clips[:16])
     (whole,) = Transcriber()(tiny, [long])
-    assert wer(reference, whole) < wer(reference, " ".join(Transcriber()(tiny, batch.waves))) + 10
+    assert wer(reference, whole) < wer(reference, " ".join(Transcriber()(tiny, waves))) + 10
     assert len(whole.split()) > 0.9 * len(reference.split())
 
 

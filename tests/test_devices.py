@@ -6,15 +6,13 @@ from functools import partial
 
 import pytest
 import torch
-from conftest import RECIPES, make_brain
+from conftest import CTC, RECIPES, WHISPER, gradients_of, make_brain
 from processes import run, signal_at, succeed
+from speechbrain.utils.checkpoints import Checkpointer
 from test_torchrun import check_two_equal_one
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
-from recipes.CORAAL.whisper.train import WhisperBrain
-from recipes.FLEURS.hubert_ctc.train import CTCBrain
-from speechbrain_ext.batching import read_batch
 from speechbrain_ext.models.whisper import attention, decoder
 
 GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="It needs a GPU.")
@@ -54,15 +52,10 @@ def test_a_fused_kernel_adds_the_bias_exactly(device, precision, width):
     assert abs(exact[0, 0, 0, 0]) < 0.002 and abs(rounded[0, 0, 0, 0]) > 0.02
 
 
-def gradient(brain, clips):
-    brain.init_optimizers()
-    brain.optimizers_step = lambda: None
-    brain.schedules = []
-    brain.modules.train()
-    torch.manual_seed(0)
-    brain.fit_batch(read_batch(clips))
-    weights = brain.whisper.model.model.encoder.parameters()
-    return torch.cat([weight.grad.flatten().cpu() for weight in weights if weight.grad is not None])
+def gradient(brain):
+    found = gradients_of(brain)
+    brain.train(steps=1)
+    return torch.cat([gradient.flatten() for gradient in found[0][:20]])  # of the encoder's first layers
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -72,23 +65,24 @@ def test_half_precision_in_parts_and_recomputed_gives_the_gradient(
 ):
     skip_without(precision, device)
     options = {"base_model": random_whisper, "fold_padding": True, "device": device}
-    expected = gradient(make_brain(WhisperBrain, demo_clips, "reference", precision="fp32", **options), demo_clips[:2])
+    expected = gradient(make_brain(WHISPER, demo_clips[:2], "reference", precision="fp32", **options))
     options |= {"precision": precision, "gradient_checkpointing": True, "seconds_per_pass": 3}
-    brain = make_brain(WhisperBrain, demo_clips, "reference", **options)
+    brain = make_brain(WHISPER, demo_clips[:2], "reference", **options)
     brain.training_ctx, brain.scaler = torch.autocast(device, HALVES[precision]), torch.GradScaler(device, 64.0)
     for module in (attention, decoder):
         monkeypatch.setattr(module, "attend", as_on_a_gpu(device))
     with fused_only():
-        found = gradient(brain, demo_clips[:2]) / 64
+        found = gradient(brain) / 64
     assert (found - expected).norm() < 0.1 * expected.norm()
 
 
 def test_fp16s_scaler_passes_over_a_frozen_encoder_and_is_restored(random_hubert, demo_clips, tmp_path):
     def trained(scale):
         options = {"base_model": random_hubert, "output_folder": tmp_path, "max_steps": 4, "head_steps": 2}
-        brain = make_brain(CTCBrain, demo_clips, "swahili", device="cpu", precision="fp32", **options)
-        brain.scaler, brain.checkpoint_folder = torch.GradScaler("cpu", scale, growth_interval=2), tmp_path
-        brain.train(demo_clips[:2])
+        brain = make_brain(CTC, demo_clips[:2], "swahili", device="cpu", precision="fp32", **options)
+        brain.scaler = torch.GradScaler("cpu", scale, growth_interval=2)
+        brain.checkpointer = Checkpointer(tmp_path / "save", {"brain": brain, "scaler": brain.scaler})
+        brain.train()
         return brain.scaler.get_scale()
 
     assert trained(2.0) == trained(1024.0) == 8

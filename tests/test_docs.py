@@ -12,9 +12,9 @@ import pytest
 from conftest import ROOT, write_csv, write_files
 
 from data_prep.errors import InputError
-from speechbrain_ext.catalogue import copy_recipe, find_recipe
-from speechbrain_ext.commands import main, make_parser
-from speechbrain_ext.hparams import parse_command_line
+from speechbrain_ext.cli import main, make_parser
+from speechbrain_ext.experiment.command_line import parse_command_line
+from speechbrain_ext.recipes import copy_recipe, find_recipe
 
 PAGES = [ROOT / "README.md", *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("recipes/**/README.md")])]
 RUN = ("install.md", "recipes.md", "scoring.md", "transcribing.md", "your-own-speakers.md")

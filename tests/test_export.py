@@ -10,13 +10,12 @@ import transformers
 from conftest import ROOT, write_files
 
 from data_prep.audio import read_audio
-from speechbrain_ext.commands import main
+from speechbrain_ext.cli import main
 from speechbrain_ext.export.card import card_files
 from speechbrain_ext.export.card_facts import CardFacts
-from speechbrain_ext.models.accent.network import AccentWhisper
+from speechbrain_ext.models.accent.model import AccentWhisper
 from speechbrain_ext.models.accent.storage import save_accent_model
 from speechbrain_ext.models.whisper.loading import load_whisper
-from speechbrain_ext.models.whisper.tag_tokens import use_tags
 from speechbrain_ext.scoring import Predictions, score
 
 TAGGED = ["<yo> mo fẹ́ </yo> <en> coffee </en>", "<en> good </en> <yo> ọjọ́ </yo>"]
@@ -55,9 +54,8 @@ def audio(demo_clips):
 @pytest.fixture(scope="module")
 def tag_model(random_whisper, audio, tmp_path_factory):
     """A small Whisper with the real vocabulary, which knows two clips by heart."""
-    whisper, folder = load_whisper(random_whisper, fold_padding=False), tmp_path_factory.mktemp("run") / "model"
-    whisper.model.generation_config.suppress_tokens = []
-    use_tags(whisper, ["yo", "en"])
+    whisper = load_whisper(random_whisper, fold_padding=False, languages=["yo", "en"])
+    folder = tmp_path_factory.mktemp("run") / "model"
     targets, prefix = [whisper.vocabulary.encode(f" {text}") for text in TAGGED], whisper.vocabulary.prefix("yo")
     learn(whisper, 0.01, lambda: whisper(list(map(torch.from_numpy, audio)), prefix, targets), targets)
     whisper.save(folder, "yo")
@@ -68,9 +66,17 @@ def tag_model(random_whisper, audio, tmp_path_factory):
 def accent_model(tag_model, audio, tmp_path_factory):
     """The same clip has another transcript under each accent."""
     model = AccentWhisper(load_whisper(str(tag_model), fold_padding=False), list(BY_ACCENT))
-    vocabulary, heard = model.whisper.vocabulary, model.hear([torch.from_numpy(audio[0])] * 2)
-    targets, shares = [vocabulary.encode(f" {text}") for text in BY_ACCENT.values()], model.shares_of(list(BY_ACCENT))
-    learn(model, 0.03, lambda: model(heard, shares, vocabulary.prefix("yo"), targets), targets)
+    vocabulary, encoded = model.whisper.vocabulary, model.encode([torch.from_numpy(audio[0])] * 2)
+    targets, weights = (
+        [vocabulary.encode(f" {text}") for text in BY_ACCENT.values()],
+        model.mixture_weights(list(BY_ACCENT)),
+    )
+
+    def logits():
+        decoder = model.start_decoding(encoded, model.modulator(weights))
+        return model.whisper.read_targets(decoder, vocabulary.prefix("yo"), targets)
+
+    learn(model, 0.03, logits, targets)
     save_accent_model(model, folder := tmp_path_factory.mktemp("accents"), str(tag_model))
     return finished(folder, "adaln")
 

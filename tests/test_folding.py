@@ -9,9 +9,9 @@ from safetensors.torch import load_file, save_file
 
 from data_prep.errors import InputError
 from speechbrain_ext.inference import Recognizer
-from speechbrain_ext.models.speech.loading import load_encoder
+from speechbrain_ext.models.encoders.loading import load_encoder
 from speechbrain_ext.models.whisper import calibration
-from speechbrain_ext.models.whisper.calibration import FidelityCheck, calibrate, recalibrate
+from speechbrain_ext.models.whisper.calibration import FidelityCheck, calibrate
 from speechbrain_ext.models.whisper.encoder import frames_needed
 from speechbrain_ext.models.whisper.folding import MARGIN, Folding, speech_positions
 from speechbrain_ext.models.whisper.loading import load_whisper
@@ -85,14 +85,14 @@ def test_weights_are_calibrated_once_whichever_way_they_are_opened(random_whispe
     calls, real = [], calibration.faithful_folding
     monkeypatch.setattr(calibration, "faithful_folding", lambda network: calls.append(1) or real(network))
     whisper = load_whisper(random_whisper)
-    opened = Recognizer.from_hparams(random_whisper).listener.whisper
+    opened = Recognizer.from_hparams(random_whisper).backend.whisper
     assert len(calls) == 1 and opened.folding.corrections.equal(whisper.folding.corrections)
     assert load_encoder(random_whisper).folded.folding.stand_ins.equal(whisper.folding.stand_ins)
 
     calls.clear()
     with torch.no_grad():
         whisper.model.get_encoder().layers[0].fc1.weight.mul_(1.5)
-    recalibrate(whisper)
+    calibrate(whisper)
     assert len(calls) == 1 and not opened.folding.corrections.equal(whisper.folding.corrections)
     for file in (tmp_path / "folding").iterdir():
         file.write_bytes(file.read_bytes()[:200])
@@ -105,7 +105,7 @@ def test_with_folding_off_it_writes_what_transformers_does(waves):
     processor = transformers.WhisperProcessor.from_pretrained(TINY)
     features = processor(waves[0].numpy(), sampling_rate=16000, return_tensors="pt")
     tokens = transformers.WhisperForConditionalGeneration.from_pretrained(TINY).generate(**features, language="en")
-    assert recognizer.listener.whisper.folding is None
+    assert recognizer.backend.whisper.folding is None
     assert recognizer.transcribe_batch(waves[:1])[0] == [processor.decode(tokens[0], skip_special_tokens=True).strip()]
 
 

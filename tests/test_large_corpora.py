@@ -1,11 +1,12 @@
+from importlib import import_module
+
 import pytest
-from conftest import problems, read, run_experiment, write_csv, write_noise
+from conftest import WHISPER, problems, read, run_experiment, write_csv, write_noise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from data_prep import validate
-from recipes.CORAAL.whisper.train import WhisperBrain
-from speechbrain_ext import experiment
+from speechbrain_ext.experiment import training
 from speechbrain_ext.text.alphabet import Alphabet, speller
 from speechbrain_ext.text.conventions import Conventions
 
@@ -30,20 +31,18 @@ def test_an_alphabet_from_distinct_words_is_that_of_the_sentences(texts, normali
 
 @pytest.mark.slow
 def test_a_corpus_that_is_listed_after_training_is_not_trained_on_what_does_not_fit(toy_options, tmp_path, monkeypatch):
-    heard, fit_batch = set(), WhisperBrain.fit_batch
-    monkeypatch.setattr(experiment, "LISTED_FIRST_UP_TO", 0)
-    monkeypatch.setattr(WhisperBrain, "why_untrainable", lambda brain, clip: "odd" if int(clip.id) % 2 else None)
+    trained, recipe = set(), import_module("speechbrain_ext.recipes.CORAAL.whisper.train")
+    monkeypatch.setattr(training, "LISTED_FIRST_UP_TO", 0)
     monkeypatch.setattr(
-        WhisperBrain,
-        "fit_batch",
-        lambda brain, batch: heard.update(c.id for c in batch.clips) or fit_batch(brain, batch),
+        recipe, "why_too_long", lambda _, duration, tokens: "odd" if round(5 * duration) % 2 == 0 else None
     )
+    monkeypatch.setattr(recipe.WhisperBrain, "on_fit_batch_start", lambda brain, batch, _: trained.update(batch.id))
     options = toy_options["CORAAL/whisper"] | {
         "output_folder": tmp_path,
         "batch_size": 1,
         "max_steps": 7,
         "valid_every": 7,
     }
-    results = run_experiment(WhisperBrain, "demo", **options)
-    assert heard == {clip.id for clip in read(tmp_path / "manifests/fold1/train.csv")} == {"0", "2", "4", "6"}
-    assert "odd, so tested whole but not trained on (7)" in results["notes"][-1]
+    results = run_experiment(WHISPER, "demo", **options)
+    assert trained == {clip.id for clip in read(tmp_path / "manifests/fold1/train.csv")} == {"0", "2", "4", "6"}
+    assert "odd, so tested whole but not trained on (3)" in results["notes"][-1]

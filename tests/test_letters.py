@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from data_prep.errors import InputError
-from speechbrain_ext.decoding.arpa import write_arpa
 from speechbrain_ext.decoding.ctc import CTCDecoder, SearchOptions, greedy
-from speechbrain_ext.decoding.kneser_ney import estimate
+from speechbrain_ext.decoding.language_models.arpa import write_arpa
+from speechbrain_ext.decoding.language_models.kneser_ney import estimate
 from speechbrain_ext.text.alphabet import Alphabet, speller
 from speechbrain_ext.text.conventions import Conventions
 from speechbrain_ext.text.letters import Letters

@@ -11,17 +11,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from data_prep.audio import read_audio
-from speechbrain_ext.decoding import voice
-from speechbrain_ext.decoding.levelling import levelled
-from speechbrain_ext.decoding.pauses import cut_into_utterances
-from speechbrain_ext.decoding.transcriber import Transcriber, Window
+from speechbrain_ext.audio import vad
+from speechbrain_ext.audio.levelling import levelled
+from speechbrain_ext.audio.pauses import cut_into_utterances
+from speechbrain_ext.audio.windows import Window, Windowing, map_windows
+from speechbrain_ext.decoding.languages import are_foreign, choose_language, doubt_of, foreignness
+from speechbrain_ext.decoding.transcriber import Transcriber
 from speechbrain_ext.inference import Recognizer
 from speechbrain_ext.inference.coverage import decode_covering
-from speechbrain_ext.inference.languages import are_foreign, choose_language, doubt_of, foreignness
-from speechbrain_ext.inference.listener import Piece, TokenTimes
-from speechbrain_ext.inference.model_folder import SavedModel
-from speechbrain_ext.inference.windows import Windowing
+from speechbrain_ext.models.backend import Piece, TokenTimes
 from speechbrain_ext.scoring import wer
+from speechbrain_ext.storage.folder import SavedModel
 
 SECOND = 16000
 
@@ -88,17 +88,27 @@ def test_a_long_pause_is_preferred_to_a_short_one():
     ],
 )
 def test_windows_suit_what_the_model_learned(turns, language, facts, seconds):
-    windowing = Windowing.of(SavedModel(Path(), "whisper", "", language, "", "", facts), 30 * SECOND)
-    lengths = [len(window) / SECOND for window in windowing.windows(turns * 8)]
+    windowing = Windowing.of(SavedModel(Path(), "whisper", "", language, "", "", facts).clip_seconds, 30 * SECOND)
+    lengths = [len(window) / SECOND for section in windowing.sections(turns * 8) for window in section]
     assert seconds / 2 < max(lengths) <= seconds
     assert sum(lengths) == pytest.approx(8 * sum(map(len, turns)) / SECOND)
 
 
+@given(st.lists(st.lists(st.integers(1, 9), min_size=1, max_size=4), max_size=5), st.integers(1, 4))
+def test_every_window_reaches_one_batch_and_its_output_its_recording(recordings, most):
+    def compute(batch):
+        assert len(batch) <= most and sum(len(window.wave) for window in batch) <= 12
+        return [(window.recording, window.start) for window in batch]
+
+    found = map_windows(compute, (map(torch.zeros, lengths) for lengths in recordings), most, 12)
+    assert list(found) == [[(n, sum(own[:i])) for i in range(len(own))] for n, own in enumerate(recordings)]
+
+
 def test_an_older_model_takes_its_windows_from_its_runs_manifests(tmp_path):
     saved = SavedModel(tmp_path / "model", "ctc", "", "sw", "", "")
-    assert Windowing.of(saved, 60 * SECOND).longest_window == 20 * SECOND
+    assert Windowing.of(saved.clip_seconds, 60 * SECOND).longest_window == 20 * SECOND
     write_files(tmp_path, {"manifests/fold1/train.csv": "ID,duration\n" + "a,12.0\n" * 99 + "b,50\n"})
-    assert Windowing.of(saved, 60 * SECOND) == Windowing(12 * SECOND, 18 * SECOND)
+    assert Windowing.of(saved.clip_seconds, 60 * SECOND) == Windowing(12 * SECOND, 18 * SECOND)
 
 
 def skipping(deaf_from, deaf_to, also_alone):
@@ -142,7 +152,7 @@ def test_a_pause_is_not_decoded_again(turns):
 
 
 def test_speech_with_no_text_at_all_is_a_gap_and_a_warning(tiny, turns, tmp_path, monkeypatch):
-    monkeypatch.setattr(tiny.listener, "listen", lambda windows, **_: [[Piece(window, "")] for window in windows])
+    monkeypatch.setattr(tiny.backend, "decode", lambda windows, **_: [[Piece(window, "")] for window in windows])
     soundfile.write(path := tmp_path / "talk.wav", np.r_[np.zeros(25 * SECOND), turns[0], np.zeros(9 * SECOND)], SECOND)
     (gap,) = next(tiny.transcribe([path])).gaps
     assert (gap.start, gap.end) == pytest.approx((25, 25 + len(turns[0]) / SECOND), abs=0.6)
@@ -156,8 +166,8 @@ def test_speech_with_no_text_at_all_is_a_gap_and_a_warning(tiny, turns, tmp_path
     ids=["music", "one word", "a whisper"],
 )
 def test_a_moment_that_sounds_like_speech_is_not_enough(monkeypatch, frames, is_speech):
-    monkeypatch.setattr(voice, "speech_probabilities", lambda wave: np.array(frames[: len(wave) // voice.FRAME]))
-    assert voice.has_speech(torch.zeros(len(frames) * voice.FRAME)) == is_speech
+    monkeypatch.setattr(vad, "speech_probabilities", lambda wave: np.array(frames[: len(wave) // vad.FRAME]))
+    assert vad.has_speech(torch.zeros(len(frames) * vad.FRAME)) == is_speech
 
 
 def test_a_few_doubtful_words_are_not_foreign_and_a_passage_is():
@@ -181,15 +191,15 @@ def test_the_language_changes_only_on_clear_evidence():
 @pytest.mark.parametrize("beams", [1, 3])
 def test_each_window_is_judged_for_its_language(tiny, turns, monkeypatch, beams):
     """Speech that is played backwards stands for another language. The detector's answer for it is scripted."""
-    wave, detect = torch.cat([*turns[:3], torch.zeros(20 * SECOND), torch.cat(turns).flip(0)]), tiny.listener._detect
-    monkeypatch.setattr(tiny.listener, "transcriber", Transcriber(beams, skip_silence=False))
+    wave, detect = torch.cat([*turns[:3], torch.zeros(20 * SECOND), torch.cat(turns).flip(0)]), tiny.backend._detect
+    monkeypatch.setattr(tiny.backend, "transcriber", Transcriber(beams, skip_silence=False))
     english = tiny.transcribe_batch([torch.cat(turns[:3])])[0][0]
 
     def scripted(start, windows):
         found = zip(windows, detect(start, windows), strict=True)
         return [{"en": -12.0, "sw": 0.0} if (w.start + len(w.wave)) / SECOND > 30 else own for w, own in found]
 
-    monkeypatch.setattr(tiny.listener, "_detect", scripted)
+    monkeypatch.setattr(tiny.backend, "_detect", scripted)
     assumed, named, detected = (next(tiny.transcribe([wave], True, language)) for language in (None, "en", "auto"))
     (gap,) = assumed.gaps
     assert "another language" in gap.reason and gap.end == pytest.approx(assumed.duration, abs=0.01)

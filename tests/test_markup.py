@@ -9,7 +9,7 @@ from data_prep.errors import InputError
 from data_prep.markup import USUAL, Markup
 from data_prep.readers import coraal
 from data_prep.tables import read_table
-from speechbrain_ext.commands import main
+from speechbrain_ext.cli import main
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from data_prep.errors import InputError
-from speechbrain_ext.decoding import arpa
-from speechbrain_ext.decoding.fusion import read_word_model
-from speechbrain_ext.decoding.kneser_ney import _discounts, estimate
+from speechbrain_ext.decoding.ctc.fusion import read_word_model
+from speechbrain_ext.decoding.language_models import arpa
+from speechbrain_ext.decoding.language_models.kneser_ney import _discounts, estimate
 
 TEXTS = st.lists(st.lists(st.sampled_from(["a", "b", "c", "ọ̀", "<unk>"]), max_size=6), min_size=1, max_size=12)
 ARPA = """\\data\\

@@ -19,7 +19,7 @@ from data_prep.readers.aligned import PARSERS
 from data_prep.tables import read_table
 from speechbrain_ext.inference.outputs import FORMATS, write_transcripts
 from speechbrain_ext.inference.phrases import phrases_of
-from speechbrain_ext.inference.transcript import Gap, Transcript, Word
+from speechbrain_ext.text.transcript import Gap, Transcript, Word
 
 TIMED = [format.suffix for format in FORMATS.values() if not format.holds_many]
 AUDIO = Path("talk.wav")

@@ -5,7 +5,7 @@ from conftest import read, write_csv, write_noise
 
 from data_prep.errors import InputError
 from data_prep.splits import make_folds
-from speechbrain_ext.commands import main
+from speechbrain_ext.cli import main
 
 
 @pytest.fixture

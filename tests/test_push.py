@@ -14,7 +14,7 @@ from conftest import ROOT, read, write_files
 from huggingface_hub import constants
 
 from data_prep.audio import read_audio
-from speechbrain_ext.commands import main
+from speechbrain_ext.cli import main
 
 STORED = ROOT / "tests" / "stored" / "0.1.0"
 REPO, TOKEN, COMMIT = "us/model", "hf_stand_in", "0" * 40

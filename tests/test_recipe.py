@@ -6,42 +6,39 @@ import sys
 import pytest
 import torch
 import transformers
-from conftest import RECIPE, write_csv, write_noise
+from conftest import RECIPE, WHISPER, gradients_of, make_brain, make_run, run_experiment, write_csv, write_noise
 
 from data_prep.corpus import read_corpus
 from data_prep.errors import InputError
 from data_prep.tables import read_table
-from recipes.CORAAL.whisper.train import WhisperBrain
-from speechbrain_ext.batching import read_batch, shuffled_forever
-from speechbrain_ext.experiment import Experiment
+from speechbrain_ext.experiment.command_line import parse_command_line
+from speechbrain_ext.experiment.settings import plain_settings
 from speechbrain_ext.hardware import choose_precision
-from speechbrain_ext.hparams import parse_command_line
 from speechbrain_ext.scoring import read_predictions, score
-from speechbrain_ext.settings import load_settings
+from speechbrain_ext.training.data import shuffled_forever
 
 
 def settings(*arguments):
-    return load_settings(parse_command_line(list(map(str, arguments)), RECIPE))
+    return plain_settings(parse_command_line(list(map(str, arguments)), RECIPE), "transcriber")
 
 
 @pytest.mark.parametrize("name", ["tiny", "reference", "small", "large_lora", "demo", "full"])
 def test_every_hparams_file_loads_and_trains(name, random_whisper, demo_clips):
-    hparams = settings(f"hparams/{name}.yaml", "--base_model", random_whisper, "--batch_size", 2, "--warmup_steps", 0)
-    assert hparams["output_folder"].endswith(name)
-    brain = WhisperBrain(hparams, demo_clips)
-    before = [weight.clone() for weight in brain.trained_weights]
-    brain.train(demo_clips, steps=2)
-    assert not any(map(torch.equal, before, brain.trained_weights, strict=True))
+    assert settings(f"hparams/{name}.yaml")["output_folder"].endswith(name)
+    brain = make_brain(WHISPER, demo_clips[:4], name, base_model=random_whisper, batch_size=2, warmup_steps=0)
+    weights = [weight for weight in brain.modules.parameters() if weight.requires_grad]
+    before = [weight.clone() for weight in weights]
+    brain.train(steps=2)
+    assert not any(map(torch.equal, before, weights, strict=True))
 
 
-def test_the_reference_is_the_published_protocol():
+def test_the_reference_is_the_published_protocol(random_whisper, demo_clips):
     hparams = settings("reference", "--device", "cpu")
     expected = {"lr": 1e-5, "batch_size": 16, "warmup_steps": 50, "max_steps": 500, "valid_every": 25, "patience": 4}
     expected |= {"seed": 11, "max_grad_norm": 1, "precision": "fp32", "loop_guard": False, "max_new_tokens": 128}
     assert {key: hparams[key] for key in expected} == expected
-    assert hparams["targets"]([])("AIN'T IT") == "aint it"
-    assert not hparams["whisper"].keywords["fold_padding"]
-    assert settings("reference", "--fold_padding", "true")["whisper"].keywords["fold_padding"]
+    assert hparams["targets"]([])("AIN'T IT") == "aint it" and not hparams["join_share"]
+    assert not make_brain(WHISPER, demo_clips[:1], "reference", base_model=random_whisper).whisper.folding
 
 
 def test_overrides_reach_the_objects_and_paths_stay_text(tmp_path):
@@ -81,43 +78,42 @@ def test_precision_follows_the_hardware(monkeypatch):
 
 
 def test_each_epoch_holds_each_clip_once_in_a_new_order(demo_clips):
-    batches = shuffled_forever(demo_clips[:50], 8, 3, seed=1)
-    first, second = ([clip.id for _ in range(7) for clip in next(batches)] for _ in range(2))
-    assert first != second and sorted(first) == sorted(second) == sorted(clip.id for clip in demo_clips[:50])
+    batches = shuffled_forever([clip.duration for clip in demo_clips[:50]], 8, 3, seed=1)
+    first, second = ([index for _ in range(7) for index in next(batches)] for _ in range(2))
+    assert first != second and sorted(first) == sorted(second) == list(range(50))
 
 
-def test_a_batch_in_parts_gives_the_whole_batch_gradient(random_whisper, demo_clips):
-    batch, found = read_batch(demo_clips[:5]), []
-    for seconds in (100, 6):
-        options = "--precision", "fp32", "--time_masking", 0, "--seconds_per_pass", seconds
-        brain = WhisperBrain(settings("tiny", "--base_model", random_whisper, *options), demo_clips)
-        brain.init_optimizers()
-        brain.optimizers_step = lambda: None
-        brain.modules.eval()
-        found.append([brain.fit_batch(batch), *(weight.grad for weight in brain.trained_weights)])
-    assert len(batch.parts(6, brain.seconds_of_work)) > 1
-    torch.testing.assert_close(*found, atol=1e-5, rtol=1e-3)
+def test_passes_and_accumulation_give_the_whole_batchs_gradient_with_every_augmentation(random_whisper, demo_clips):
+    found, passes = [], []
+    for options in ({}, {"seconds_per_pass": 6}, {"batch_size": 3, "grad_accumulation_factor": 2}):
+        options = {"base_model": random_whisper, "precision": "fp32", "batch_size": 6} | options
+        brain = make_brain(WHISPER, demo_clips[:6], "tiny", **options)
+        brain.whisper.register_forward_hook(lambda *_: passes.append(len(found)))
+        found.append(gradients_of(brain))
+        brain.train(steps=1)
+    assert passes.count(1) == 1 < passes.count(2) and passes.count(3) == 2
+    for other in found[1:]:
+        torch.testing.assert_close(other, found[0], atol=1e-5, rtol=1e-3)
 
 
-def test_early_stopping_keeps_the_best_weights(random_whisper, demo_clips):
-    options = "--valid_every", 2, "--patience", 2, "--batch_size", 2, "--later_wins_within", 0
-    brain = WhisperBrain(
-        settings("tiny", "--base_model", random_whisper, *options),
-        demo_clips,
+def test_early_stopping_keeps_the_best_weights(random_whisper, demo_clips, monkeypatch):
+    options = {"valid_every": 2, "patience": 2, "batch_size": 2, "later_wins_within": 0, "max_steps": 20}
+    brain = make_brain(
+        WHISPER, demo_clips[:4], "tiny", demo_clips[4:5], base_model=random_whisper, max_new_tokens=1, **options
     )
     scores, weights = iter([50.0, 0.0, 45.0, 0.0, 1.0]), []
-    brain.validate = lambda: {"valid_wer": next(scores)}
-    brain.on_check = lambda check: weights.append(brain.trained_weights[0].clone())
-    history = brain.train(demo_clips, demo_clips[:1])
-    assert [check.step for check in history.checks] == [2, 4, 6, 8] and history.best.step == 4
-    assert torch.equal(brain.trained_weights[0], weights[1]) and not torch.equal(weights[1], weights[-1])
+    monkeypatch.setattr("speechbrain_ext.training.brain.mer", lambda *_: next(scores))
+    brain.on_check = lambda *_: weights.append(brain.trained.weights[0].clone())
+    brain.train()
+    assert [check.step for check in brain.history.checks] == [2, 4, 6, 8] and brain.history.best.step == 4
+    assert torch.equal(brain.trained.weights[0], weights[1]) and not torch.equal(weights[1], weights[-1])
 
 
 def test_a_loss_that_is_not_a_number_stops_the_run(random_whisper, demo_clips):
-    brain = WhisperBrain(settings("tiny", "--base_model", random_whisper), demo_clips)
-    brain.trained_weights[0].data.fill_(torch.nan)
+    brain = make_brain(WHISPER, demo_clips[:2], "tiny", base_model=random_whisper)
+    brain.whisper.model.model.encoder.conv1.weight.data.fill_(torch.nan)
     with pytest.raises(InputError, match="not a number at step 1"):
-        brain.train(demo_clips)
+        brain.train()
 
 
 @pytest.fixture(scope="module")
@@ -143,9 +139,8 @@ def finished_run(tmp_path_factory, random_whisper):
     }
     options |= {"base_model": random_whisper, "other_models": random_whisper, "max_new_tokens": 4, "warmup_steps": 0}
     options |= {"folds": 3, "max_steps": 2, "valid_every": 1, "batch_size": 4}
-    yaml = parse_command_line(["tiny", *(f"--{key}={value}" for key, value in options.items())], RECIPE)
-    Experiment(WhisperBrain, yaml).run()
-    return folder / "out", yaml
+    run_experiment(WHISPER, "tiny", **options)
+    return folder / "out", options
 
 
 def test_a_run_leaves_results_that_its_predictions_reproduce(finished_run):
@@ -158,6 +153,12 @@ def test_a_run_leaves_results_that_its_predictions_reproduce(finished_run):
         errors, words = scores["strict"]["errors"], scores["strict"]["words"]
         assert results["scores"][system]["strict"]["errors"] == errors
         assert f"[ {errors} / {words}," in (out / f"wer_{system}.txt").read_text().splitlines()[0]
+    joined = read_predictions(out / "joined_predictions.csv")
+    assert score(joined).results["scores"]["joined"] == results["long_recordings"]["fine_tuned"]["scores"]["joined"]
+    assert "WER on long recordings" in (out / "report.html").read_text() and list(joined.hypotheses) == [
+        "apart",
+        "joined",
+    ]
     assert list(results["groups"]) == ["fold", "gender", "name*"] and results["regression"]["clips"] == 6
     assert (
         "run: Final model" in (out / "train_log.txt").read_text()
@@ -185,11 +186,8 @@ def test_the_model_is_plain_and_names_no_local_path(finished_run, random_whisper
 
 
 def test_the_standard_english_check_refuses_training_audio(tmp_path):
-    yaml = parse_command_line(
-        ["demo", "--regression_corpus", "synthetic_demo", "--output_folder", str(tmp_path)], RECIPE
-    )
     with pytest.raises(InputError, match="shares audio"):
-        Experiment(WhisperBrain, yaml)
+        make_run(WHISPER, "demo", regression_corpus="synthetic_demo", output_folder=tmp_path)
 
 
 def run_script(folder, *arguments):

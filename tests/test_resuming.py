@@ -10,66 +10,54 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import RECIPES, make_brain, run_experiment, write_noise
+from conftest import RECIPE, RECIPES, WHISPER, make_brain, run_experiment, write_noise
 from processes import before, differences, run, signal_at, succeed
+from speechbrain.utils.checkpoints import Checkpointer
 
 from data_prep import files
 from data_prep.errors import InputError
-from recipes.CORAAL.whisper.train import WhisperBrain
-from speechbrain_ext.brain import RecipeBrain
-from speechbrain_ext.runs import faults
-from speechbrain_ext.runs.folder import RunFolder
-from speechbrain_ext.runs.identity import Identity
+from speechbrain_ext.experiment import faults
+from speechbrain_ext.experiment.folder import RunFolder
+from speechbrain_ext.experiment.identity import Identity
+from speechbrain_ext.experiment.testing import Tester
+from speechbrain_ext.recipes import copy_recipe
 from speechbrain_ext.scoring import read_predictions
-
-WHISPER = "CORAAL/whisper"
-
-
-class AveragingBrain(WhisperBrain):
-    """It draws from every generator, and has state of its own."""
-
-    checkpointed = (*WhisperBrain.checkpointed, "total")
-    stop_at = None
-
-    def on_fit_start(self):
-        super().on_fit_start()
-        self.total = torch.zeros(())
-
-    def fit_batch(self, batch):
-        loss = super().fit_batch(batch)
-        self.total += loss + random.random() + np.random.rand() + torch.rand(())
-        if self.optimizer_step == self.stop_at:
-            signal.raise_signal(signal.SIGINT)
-        return loss
+from speechbrain_ext.training import checkpoints
+from speechbrain_ext.training.brain import RecipeBrain
 
 
-def test_ctrl_c_saves_a_subclasss_own_state_and_every_random_generator(random_whisper, demo_clips, tmp_path):
+def test_ctrl_c_saves_a_recipes_own_state_and_every_random_draw_comes_again(random_whisper, demo_clips, tmp_path):
     def trained(folder, stop_at=None):
         options = {"base_model": random_whisper, "batch_size": 1, "max_steps": 3, "fold_padding": True}
-        brain = make_brain(WhisperBrain, demo_clips, "reference", **options)
-        brain.__class__, brain.checkpoint_folder, brain.stop_at = AveragingBrain, folder, stop_at
-        brain.train(demo_clips[:2])
-        return brain
+        brain, total = make_brain(WHISPER, demo_clips[:2], "reference", **options), torch.nn.Linear(1, 1)
+        brain.checkpointer = Checkpointer(folder, {"brain": brain, "total": total})
+
+        def on_fit_batch_end(batch, outputs, loss, should_step):
+            total.bias.data += loss + random.random() + np.random.rand() + torch.rand(())
+            if brain.optimizer_step == stop_at:
+                signal.raise_signal(signal.SIGINT)
+
+        brain.on_fit_batch_end = on_fit_batch_end
+        brain.train()
+        return brain.history, total.bias.item(), brain.trained.weights
 
     with pytest.raises(KeyboardInterrupt):
-        trained(tmp_path, stop_at=1)
-    (saved,) = tmp_path.iterdir()
-    resumed, whole = trained(tmp_path, stop_at=1), trained(None)
-    assert (resumed.total, resumed.history) == (whole.total, whole.history)
-    assert all(map(torch.equal, resumed.trained_weights, whole.trained_weights, strict=True))
-    os.truncate(saved, 1000)
+        trained(tmp_path / "broken", stop_at=1)
+    resumed, whole = trained(tmp_path / "broken", stop_at=1), trained(tmp_path / "whole")
+    assert resumed[:2] == whole[:2] and all(map(torch.equal, resumed[2], whole[2], strict=True))
+    os.truncate(*tmp_path.glob("broken/CKPT*/weights.ckpt"), 1000)
     with pytest.raises(InputError, match="is damaged"):
-        trained(tmp_path)
+        trained(tmp_path / "broken")
 
 
 def test_a_folder_serves_one_run_at_a_time_and_only_the_run_that_saved_work_in_it(tmp_path):
     def start(**settings):
         with RunFolder(tmp_path) as folder:
-            folder.start(Identity(settings, {}), "")
+            folder.start(Identity(settings, {}), "", {})
             return folder.once("work", lambda: settings)
 
     with RunFolder(tmp_path) as first:
-        first.start(Identity({"lr": 1}, {}), "")
+        first.start(Identity({"lr": 1}, {}), "", {})
         with pytest.raises(InputError, match="Another run"):
             start(lr=1)
     assert start(lr=2) == start(lr=2) == {"lr": 2}
@@ -89,10 +77,10 @@ def test_a_lack_of_memory_names_the_settings_that_help(allocate):
 
 
 def test_a_last_step_that_ruins_the_weights_is_no_success(random_whisper, demo_clips):
-    brain = make_brain(WhisperBrain, demo_clips, "reference", base_model=random_whisper, batch_size=1, max_steps=1)
-    brain.trained_weights[0].register_hook(lambda gradient: gradient * torch.nan)
+    brain = make_brain(WHISPER, demo_clips, "reference", base_model=random_whisper, batch_size=1, max_steps=1)
+    brain.whisper.model.model.encoder.conv1.weight.register_hook(lambda gradient: gradient * torch.nan)
     with pytest.raises(InputError, match=r"weight is not a number.*lower --lr"):
-        brain.train(demo_clips)
+        brain.train()
 
 
 def kill_at(moment, log):
@@ -105,11 +93,13 @@ def kill_at(moment, log):
         if next(moments) == moment:
             if kind == "write":
                 os.truncate(subject, subject.stat().st_size // 2)
-            log.write_text("checkpoint" if kind == "write" and ".pt." in subject.name else kind)
+            log.write_text("checkpoint" if kind == "write" and subject.suffix == ".ckpt" else kind)
             os.kill(os.getpid(), signal.SIGKILL)
 
     before(RecipeBrain, "optimizers_step", partial(count, "step"))
-    before(RecipeBrain, "over_clips", partial(count, "evaluation"))
+    before(RecipeBrain, "evaluate_batch", partial(count, "evaluation"))
+    before(Tester, "joined", partial(count, "evaluation"))
+    before(checkpoints, "flush_to_disk", lambda file: file.stem != "weights" or count("write", file))
     before(files, "flush_to_disk", partial(count, "write"))
     before(shutil, "rmtree", partial(count, "delete"))
 
@@ -124,7 +114,7 @@ def test_twenty_kills_lose_nothing(toy_options, tmp_path):
         moment = generator.randint(1, 22) if len(kills) < 20 else 0
         ended = run(WHISPER, options | {"output_folder": folder}, partial(kill_at, moment, tmp_path / "kind"))
         assert ended.code in (0, -signal.SIGKILL), ended.output
-        assert len(list(folder.rglob("*.pt"))) <= 1
+        assert len(list(folder.glob("save/*/CKPT*"))) <= 1
         if ended.code:
             kills.append((tmp_path / "kind").read_text())
         else:
@@ -140,7 +130,11 @@ def test_each_recipe_outlives_two_kills_and_a_sigterm_and_its_model_evaluates(re
     options |= {"lr": 0.05} if "whisper" in recipe else {}  # or a random Whisper writes nothing
     succeed(recipe, options | {"output_folder": tmp_path / "whole"})
     options |= {"output_folder": (folder := tmp_path / "broken")}
-    faults = [("fit_batch", 2, signal.SIGKILL), ("on_stage_end", 1, signal.SIGTERM), ("over_clips", 2, signal.SIGKILL)]
+    faults = [
+        ("fit_batch", 2, signal.SIGKILL),
+        ("on_stage_end", 1, signal.SIGTERM),
+        ("evaluate_batch", 1, signal.SIGKILL),
+    ]
     assert [run(recipe, options, partial(signal_at, *fault)).code for fault in faults] == [-9, 1, -9]
     assert "going on from step" in succeed(recipe, options)
     assert not differences(tmp_path / "whole", folder) and not (folder / "save").exists()
@@ -159,7 +153,7 @@ def fill_disk_at(step):
         if brain.optimizer_step == step:
             resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
 
-    before(RecipeBrain, "save_checkpoint", limit)
+    before(RecipeBrain, "_save_checkpoint", limit)
 
 
 @pytest.mark.slow
@@ -173,15 +167,28 @@ def test_a_full_disk_leaves_the_last_checkpoint_and_sigterm_saves_first(toy_opti
 
 
 @pytest.mark.slow
+def test_an_edited_script_is_another_run_and_the_code_is_kept(toy_options, tmp_path):
+    copy_recipe(RECIPE, copy := tmp_path / "mine")
+    options, script = toy_options[WHISPER] | {"output_folder": tmp_path / "out", "max_steps": 1}, copy / "train.py"
+    succeed(copy, options)
+    original = script.read_text()
+    assert (tmp_path / "out/code/train.py").read_text() == original
+    script.write_text(f"{original}# a remark\n")
+    assert "finished before" in succeed(copy, options)
+    script.write_text(original.replace("CLIPS_PER_ANCHOR = 5", "CLIPS_PER_ANCHOR = 2"))
+    assert "train.py was edited" in run(copy, options).output
+
+
+@pytest.mark.slow
 def test_a_run_is_never_resumed_with_other_settings_or_data_nor_overwritten(toy_options, random_whisper, tmp_path):
     corpus = shutil.copytree(toy_options[WHISPER]["corpus"].parent, tmp_path / "corpus")
     model, out = shutil.copytree(random_whisper, tmp_path / "base"), tmp_path / "out"
     options = toy_options[WHISPER] | {"corpus": corpus, "base_model": model, "output_folder": out, "max_steps": 2}
-    results = run_experiment(WhisperBrain, "demo", **options)
+    results = run_experiment(WHISPER, "demo", **options)
     kept = {file: file.read_bytes() for file in out.rglob("*") if file.is_file()}
-    assert run_experiment(WhisperBrain, "demo", **options)["scores"] == results["scores"]
+    assert run_experiment(WHISPER, "demo", **options)["scores"] == results["scores"]
     with pytest.raises(InputError, match="seed was 11 and is now 12"):
-        run_experiment(WhisperBrain, "demo", **options, seed=12)
+        run_experiment(WHISPER, "demo", **options, seed=12)
     edits = [
         ("corpus", corpus / "metadata.csv", (corpus / "metadata.csv").read_bytes().replace(b"tea", b"tee", 1)),
         ("corpus", corpus / "0.wav", write_noise(tmp_path / "other.wav").read_bytes()),
@@ -191,6 +198,6 @@ def test_a_run_is_never_resumed_with_other_settings_or_data_nor_overwritten(toy_
         original = file.read_bytes()
         file.write_bytes(edited)
         with pytest.raises(InputError, match=f"the contents of {name} are not the same"):
-            run_experiment(WhisperBrain, "demo", **options)
+            run_experiment(WHISPER, "demo", **options)
         file.write_bytes(original)
     assert kept == {file: file.read_bytes() for file in out.rglob("*") if file.is_file()}

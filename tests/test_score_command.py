@@ -8,7 +8,7 @@ import sys
 import pytest
 from conftest import write_csv, write_noise
 
-from speechbrain_ext.commands import main
+from speechbrain_ext.cli import main
 from speechbrain_ext.scoring import Predictions, read_predictions
 
 SCRIPT = "<script>document.title = 'run'</script> <img src=x onerror=alert(1)>"
@@ -130,7 +130,7 @@ def test_each_format_shows_the_figures_and_escapes_text(run, table):
 
 
 def test_scoring_and_preparing_import_no_torch(table, tmp_path):
-    code = f"""import sys, data_prep.corpus, data_prep.splits, speechbrain_ext.commands as commands
+    code = f"""import sys, data_prep.corpus, data_prep.splits, speechbrain_ext.cli as commands
 commands.main(["score", {str(table)!r}, "--normalizer", "lenient", "--report", {str(tmp_path / "a.html")!r}])
 sys.exit("torch" in sys.modules)"""
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0

@@ -10,7 +10,7 @@ import pytest
 from conftest import write_csv, write_files
 
 from data_prep.errors import InputError
-from speechbrain_ext.commands import main
+from speechbrain_ext.cli import main
 from speechbrain_ext.scoring import (
     IN_TRAINING,
     Predictions,
@@ -219,7 +219,7 @@ def test_a_data_frame_goes_in_and_data_frames_come_out(tmp_path):
 
 def test_the_command_imports_neither_pandas_nor_scipy(tmp_path):
     table = write_columns(tmp_path / "a.csv", ref=SAID * 5, hyp_x=HEARD * 5, hyp_y=SAID * 5)
-    code = f"""import sys, speechbrain_ext.commands as commands
+    code = f"""import sys, speechbrain_ext.cli as commands
 commands.main(["score", {str(table)!r}])
 sys.exit("pandas" in sys.modules or "scipy" in sys.modules)"""
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0

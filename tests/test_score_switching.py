@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from data_prep.errors import InputError
 from data_prep.tags import tagged
-from speechbrain_ext.commands import main
+from speechbrain_ext.cli import main
 from speechbrain_ext.reporting import tables, wording
 from speechbrain_ext.scoring import Predictions, ScoringOptions, make_word_list, read_word_list, score, wer
 from speechbrain_ext.text.normalizers import NORMALIZERS

@@ -4,7 +4,7 @@ import pytest
 from conftest import write_csv
 
 from data_prep.errors import InputError
-from speechbrain_ext.commands import main
+from speechbrain_ext.cli import main
 from speechbrain_ext.reporting.findings import findings
 from speechbrain_ext.scoring import IN_TRAINING, Predictions, ScoringOptions, score, sentences_in_training
 

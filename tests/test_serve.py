@@ -23,11 +23,11 @@ import webvtt
 from conftest import ROOT, read
 
 from data_prep.errors import InputError
-from speechbrain_ext.commands import main
-from speechbrain_ext.inference.transcript import Gap, Transcript, Word
+from speechbrain_ext.cli import main
 from speechbrain_ext.serving import guard
 from speechbrain_ext.serving.app import Server
 from speechbrain_ext.serving.settings import Settings
+from speechbrain_ext.text.transcript import Gap, Transcript, Word
 
 CRASH_HERTZ = 666
 STORED = ROOT / "tests" / "stored" / "0.1.0"

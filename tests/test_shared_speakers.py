@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from conftest import read, run_experiment, write_csv, write_noise
+from conftest import WHISPER, read, run_experiment, write_csv, write_noise
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -72,12 +72,8 @@ def test_the_own_split_can_be_had_and_is_named_for_what_it_is(by_clip, tmp_path)
 
 @pytest.mark.slow
 def test_a_recipe_leads_with_unseen_speakers_and_an_evaluation_tests_the_same(by_clip, toy_options, tmp_path):
-    from recipes.CORAAL.whisper.train import WhisperBrain
-
     options = toy_options["CORAAL/whisper"] | {"corpus": by_clip, "max_steps": 1}
-    run_experiment(WhisperBrain, "demo", **options, output_folder=tmp_path / "run")
-    results = run_experiment(
-        WhisperBrain, "demo", **options, evaluate=tmp_path / "run/model", output_folder=tmp_path / "e"
-    )
+    run_experiment(WHISPER, "demo", **options, output_folder=tmp_path / "run")
+    results = run_experiment(WHISPER, "demo", **options, evaluate=tmp_path / "run/model", output_folder=tmp_path / "e")
     assert (results["speakers"], results["tests"]["seen_speakers"]["speakers"]) == (2, 8)
     assert any("2 speakers kept out of training" in note for note in results["notes"])

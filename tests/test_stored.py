@@ -3,6 +3,7 @@
 import json
 import shutil
 import tarfile
+from dataclasses import replace
 
 import pytest
 from conftest import ROOT, read
@@ -120,20 +121,23 @@ def test_a_finished_run_is_known_and_left_as_it_is(runs, tmp_path):
 
 @pytest.mark.slow
 def test_a_stopped_run_goes_on_from_its_checkpoint(runs, tmp_path, capsys):
-    from speechbrain_ext.inference.model_folder import find_model
+    from speechbrain_ext.storage.folder import find_model
 
     (training,) = runs("runs/stopped")["training"]
     assert "going on from step 2" in capsys.readouterr().out
     (unbroken,) = json.loads((tmp_path / "runs/finished/results.json").read_text())["training"]
     assert [check["step"] for check in training["checks"]] == [2, 4]
     assert training["checks"][0] == pytest.approx(unbroken["checks"][0])
-    assert {"model.safetensors", "tokenizer.json"} == set(find_model("runs/stopped").facts["checksums"])
+    assert {"model.safetensors", "tokenizer.json", "learned_from.json"} == set(
+        find_model("runs/stopped").facts["checksums"]
+    )
 
 
-def test_a_setting_that_is_new_since_a_run_began_changes_it_only_once_it_is_set():
-    from speechbrain_ext.runs.identity import Identity
+def test_a_run_of_another_release_is_known_by_the_settings_that_both_have():
+    from speechbrain_ext.experiment.identity import Identity
 
-    earlier = Identity({"targets": {"class": "!name:write"}}, {})
-    now = {"letters": None, "targets": {"class": "!name:write", "letters": "!ref <letters>"}}
-    assert Identity(now, {}).changes_from(earlier) == []
-    assert "letters was null and is now !" in Identity(now | {"letters": "!"}, {}).changes_from(earlier)
+    earlier = Identity({"lr": 1, "whisper": {"class": "!name:speechbrain_ext.moved"}}, {})
+    now = Identity({"lr": 1, "whisper": {}, "join_share": 0.5}, {}, {"train.py": "new"}, "0.4.0")
+    assert now.changes_from(earlier) == []
+    assert replace(now, given=["join_share"]).changes_from(earlier) == ["join_share was null and is now 0.5"]
+    assert replace(now, settings={"lr": 2}).changes_from(earlier) == ["lr was 1 and is now 2"]

@@ -1,13 +1,12 @@
 import json
 
 import pytest
+from conftest import WHISPER
 from processes import succeed
 
 from data_prep.errors import InputError
-from speechbrain_ext.runs import tracking
-from speechbrain_ext.runs.identity import revisions
-
-WHISPER = "CORAAL/whisper"
+from speechbrain_ext.experiment import tracking
+from speechbrain_ext.experiment.identity import revisions
 
 
 def test_a_tracker_that_is_not_installed_is_named_only_when_it_is_asked_for(monkeypatch):

@@ -3,9 +3,9 @@ import sys
 import pytest
 from ruamel.yaml import YAML
 
-from speechbrain_ext.catalogue import recipe_folders
-from speechbrain_ext.commands import main
-from speechbrain_ext.hparams import parse_command_line, resolved
+from speechbrain_ext.cli import main
+from speechbrain_ext.experiment.command_line import parse_command_line
+from speechbrain_ext.recipes import recipe_folders
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +27,7 @@ def test_the_list_has_every_file(capsys):
 def test_a_copy_has_the_same_settings_and_results_of_its_own(name, tmp_path):
     main(["recipes", name, "--copy", "my #1"])
     ours, copy = (
-        YAML().load(resolved(parse_command_line(["demo"], folder)))
+        YAML().load(parse_command_line(["demo"], folder).yaml)
         for folder in (recipe_folders()[name], tmp_path / "my #1")
     )
     assert copy.pop("output_folder") == "results/my #1/demo" != ours.pop("output_folder")

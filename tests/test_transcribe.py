@@ -19,9 +19,9 @@ from praatio import textgrid
 from data_prep.audio import read_audio, stream_audio
 from data_prep.clips import Clip
 from data_prep.errors import InputError
-from speechbrain_ext.commands import main, model_options, transcribe
+from speechbrain_ext.audio.pauses import cut_at_pauses, cut_stream
+from speechbrain_ext.cli import main, options, transcribe
 from speechbrain_ext.decoding.alignment import align, align_ctc
-from speechbrain_ext.decoding.pauses import cut_at_pauses, cut_stream
 from speechbrain_ext.decoding.transcriber import Transcriber
 from speechbrain_ext.inference import Recognizer
 from speechbrain_ext.inference.outputs import FORMATS
@@ -39,7 +39,7 @@ def tiny():
 
 @pytest.fixture
 def command(tiny, monkeypatch):
-    monkeypatch.setattr(transcribe, "open_recognizer", lambda options: tiny)
+    monkeypatch.setattr(transcribe, "open_recognizer", lambda _: tiny)
     return lambda *arguments: main(["transcribe", *map(str, arguments), "--model", TINY])
 
 
@@ -109,7 +109,7 @@ def test_words_lie_where_they_were_said_in_a_long_recording(tiny, demo_clips):
 
 
 def test_recordings_are_read_only_as_their_turn_comes(tiny, waves, monkeypatch):
-    monkeypatch.setattr(tiny.listener, "samples_at_once", 2 * len(waves[1]))
+    monkeypatch.setattr(tiny.backend, "samples_at_once", 2 * len(waves[1]))
     endless = (waves[1] for _ in itertools.count())
     assert len({transcript.text for transcript in itertools.islice(tiny.transcribe(endless), 3)}) == 1
 
@@ -199,11 +199,11 @@ def test_the_command_offers_every_format():
 
 @pytest.mark.slow
 def test_the_command_starts_without_transformers(folder):
-    script = "import sys; from speechbrain_ext.commands import main; main(sys.argv[1:]); print(*sys.modules)"
+    script = "import sys; from speechbrain_ext.cli import main; main(sys.argv[1:]); print(*sys.modules)"
     arguments = [sys.executable, "-c", script, "transcribe", folder, "--model", TINY]
     first, second, modules = subprocess.check_output(arguments, text=True).splitlines()
     assert (first[:2], second[:2]) == ("a\t", "b\t")
-    assert model_options.__name__ in modules.split()
+    assert options.__name__ in modules.split()
     assert not {"transformers", "speechbrain"} & set(modules.split())
 
 

@@ -12,11 +12,11 @@ from conftest import write_csv
 from media import sweep, write_media
 
 from data_prep.tables import read_table
-from speechbrain_ext.commands import main, transcribe
+from speechbrain_ext.cli import main, transcribe
 from speechbrain_ext.inference import destination, receipts
 from speechbrain_ext.inference.draft import FOREIGN
-from speechbrain_ext.inference.model_folder import SavedModel
-from speechbrain_ext.inference.transcript import Gap, Transcript, Word
+from speechbrain_ext.storage.folder import SavedModel
+from speechbrain_ext.text.transcript import Gap, Transcript, Word
 
 OUTPUTS = ["out.txt", "out.csv", "out.json", *(f"out --format {name}" for name in ("txt", "srt", "eaf"))]
 

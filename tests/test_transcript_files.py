@@ -6,7 +6,7 @@ import pytest
 from conftest import write_csv, write_files
 
 from data_prep.errors import InputError
-from speechbrain_ext.commands import main
+from speechbrain_ext.cli import main
 from speechbrain_ext.scoring import read_predictions, read_transcript_files
 
 GOLD = "file_name,transcription,speaker,accent\naudio/a.1.wav,one,s1,north\naudio/a.2.wav,two,s2,south\n"

@@ -1,17 +1,20 @@
-import random
 from dataclasses import replace
+from importlib import import_module
 
 import pytest
 import torch
-from conftest import make_brain
+from conftest import WHISPER, batch_of, make_brain, read_waves
+from hypothesis import given
+from hypothesis import strategies as st
+from speechbrain.augment.augmenter import Augmenter
 
 from data_prep.errors import InputError
-from recipes.CORAAL.whisper.train import WhisperBrain
-from speechbrain_ext.batching import read_batch
-from speechbrain_ext.models.whisper.anchor import Anchor
+from speechbrain_ext.inference import Recognizer
 from speechbrain_ext.models.whisper.loading import load_whisper
 from speechbrain_ext.text.targets import as_whisper_writes, borrowed_style
-from speechbrain_ext.training.augmentation import vary_spectrum, vary_wave
+from speechbrain_ext.training.augmentation import ColouredNoise, SpeedChange, augment_waves, join_clips
+from speechbrain_ext.training.base_model import Anchor
+from speechbrain_ext.training.data import Batch, group_clips
 from speechbrain_ext.training.history import Check, History
 
 
@@ -38,33 +41,39 @@ def test_another_languages_i_and_length_marks_stay():
     assert as_whisper_writes(["ANA I IVAN"], "hr")("ANA I IVAN") == " Ana i ivan"
 
 
-def test_the_targets_take_the_base_models_case_and_punctuation(demo_clips):
+def test_the_targets_take_the_base_models_case_and_punctuation(demo_clips, judged):
+    judged(is_new=False)
     bare = [replace(clip, text=clip.text.upper().rstrip(".?").replace(",", "")) for clip in demo_clips[:3]]
-    brain = make_brain(WhisperBrain, bare, "tiny", train_decoder="false")
-    brain.is_new_language = False
-    texts = list(map(brain.whisper.vocabulary.decode, brain.styled_targets(read_batch(bare)).values()))
+    brain = make_brain(WHISPER, bare, "tiny")
+    texts = list(map(brain.vocabulary.decode, brain.augment(batch_of(brain, 3)).tokens))
     assert all(text[0].isupper() and not text.isupper() and text[-1] in ".?!" for text in texts)
     assert [text.upper().rstrip(".?!").replace(",", "") for text in texts] == [clip.text for clip in bare]
 
 
 def test_a_language_is_new_when_the_base_model_gets_it_wrong(demo_clips):
-    brain = make_brain(WhisperBrain, demo_clips[:3], "tiny")
-    known = [replace(clip, text=text) for clip, text in zip(demo_clips, brain.untuned.of(brain.corpus), strict=False)]
+    texts = Recognizer.from_hparams("openai/whisper-tiny").transcribe_batch(read_waves(demo_clips[:3]))[0]
+    known = [replace(clip, text=text) for clip, text in zip(demo_clips, texts, strict=False)]
     unknown = [replace(clip, text="watu wamepata maambukizi") for clip in known]
-    assert [make_brain(WhisperBrain, clips, "tiny").is_new_language for clips in (known, unknown)] == [False, True]
+    assert [make_brain(WHISPER, clips, "tiny").hparams.is_new_language for clips in (known, unknown)] == [False, True]
+
+
+@pytest.fixture
+def judged(monkeypatch):
+    recipe = import_module("speechbrain_ext.recipes.CORAAL.whisper.train")
+    return lambda is_new: monkeypatch.setattr(recipe, "NEW_LANGUAGE_WER", -1 if is_new else 100)
 
 
 @pytest.mark.parametrize(
     ("choice", "new", "learns"),
     [("auto", True, True), ("auto", False, False), ("false", True, False), ("true", False, True)],
 )
-def test_which_parts_learn(random_whisper, demo_clips, choice, new, learns):
+def test_which_parts_learn(random_whisper, demo_clips, judged, choice, new, learns):
+    judged(new)
     options = {"base_model": random_whisper, "train_decoder": choice, "max_steps": 2, "batch_size": 2}
-    brain = make_brain(WhisperBrain, demo_clips[:2], "tiny", **options)
-    brain.is_new_language = new
+    brain = make_brain(WHISPER, demo_clips[:2], "tiny", **options)
     parts = brain.whisper.model.model
     before = [part.layers[0].fc1.weight.clone() for part in (parts.encoder, parts.decoder)]
-    brain.train(brain.corpus)
+    brain.train()
     assert not torch.equal(before[0], parts.encoder.layers[0].fc1.weight)
     assert torch.equal(before[1], parts.decoder.layers[0].fc1.weight) != learns
     assert bool(brain.anchor) != new
@@ -72,38 +81,42 @@ def test_which_parts_learn(random_whisper, demo_clips, choice, new, learns):
 
 def test_another_choice_for_the_decoder_is_refused(random_whisper, demo_clips):
     with pytest.raises(InputError, match="auto, true or false"):
-        make_brain(WhisperBrain, demo_clips, "tiny", base_model=random_whisper, train_decoder="maybe")
+        make_brain(WHISPER, demo_clips, "tiny", base_model=random_whisper, train_decoder="maybe")
 
 
 @pytest.mark.parametrize("lora_rank", [0, 2])
 def test_the_anchor_pulls_a_changed_encoder_back(random_whisper, lora_rank):
-    whisper = load_whisper(random_whisper, lora_rank=lora_rank, time_masking=0.3).train()
+    whisper = load_whisper(random_whisper, lora_rank=lora_rank).train()
     anchor, learning = Anchor(whisper), [w for w in whisper.model.get_encoder().parameters() if w.requires_grad]
-
-    def drift():
-        random.seed(0)
-        torch.manual_seed(0)
-        return anchor.drift(1)
-
-    assert drift() == 0
+    assert anchor.drift(["seed"]) == 0
     with torch.no_grad():
         for weight in learning:
             weight += 0.02 * torch.randn_like(weight)
-    (moved := drift()).backward()
+    (moved := anchor.drift(["seed"])).backward()
     torch.optim.SGD(learning, lr=0.01).step()
-    assert 0 < drift() < moved
+    assert 0 < anchor.drift(["seed"]) < moved
 
 
-def test_variation_leaves_the_padding_alone_and_a_clip_within_the_window():
-    random.seed(0)
-    mel = torch.rand(2, 80, 50)
-    varied = vary_spectrum(mel, [30, 0])
-    assert not torch.equal(varied[0, :, :30], mel[0, :, :30])
-    assert torch.equal(varied[0, :, 30:], mel[0, :, 30:])
-    assert torch.equal(varied[1], mel[1])
-    waves = [vary_wave(torch.zeros(1000), 1, 1050) for _ in range(30)]
+def test_a_varied_clip_stays_within_the_window_and_silence_stays_silent():
+    augmenter = Augmenter(min_augmentations=2, augmentations=[SpeedChange(), ColouredNoise(1)])
+    waves = augment_waves(Batch([{"sig": torch.zeros(1000), "seed": str(n)} for n in range(30)]), augmenter, 1050).sig
     assert min(map(len, waves)) < 950 < 1000 < max(map(len, waves)) <= 1050
     assert not any(wave.any() for wave in waves)
+
+
+def test_joined_clips_have_one_text_and_one_span_for_a_language():
+    texts = [" <a> x </a>", " <a> y </a> <b> z </b>", " <a> w </a>", " far too long"]
+    rows = [{"sig": torch.ones(2), "duration": 1, "text": text, "group": n // 2} for n, text in enumerate(texts)]
+    rows[3]["text"] *= 9
+    batch = join_clips(Batch([row | {"tokens": []} for row in rows]), str.split, max_tokens=9)
+    assert batch.text[0] == " <a> x y </a> <b> z </b>" and batch.duration == [2, 1, 1] and len(batch.sig[0]) == 4
+
+
+@given(st.lists(st.floats(0.5, 20), min_size=1, max_size=12), st.text(max_size=3))
+def test_groups_hold_each_clip_once_and_stay_within_their_length(durations, seed):
+    groups = group_clips(range(len(durations)), durations, 0.7, 12, seed)
+    assert [index for group in groups for index in group] == list(range(len(durations)))
+    assert all(len(group) == 1 or sum(durations[index] for index in group) < 12.001 for group in groups)
 
 
 @pytest.mark.parametrize(("margin", "rates", "step"), [(0, [20, 21], 0), (0.1, [20, 21], 1), (0.1, [20, 21, 23], 1)])

@@ -13,7 +13,7 @@ def start(script, *arguments):
     """The output, once it is clear that no slow library was imported."""
     done = subprocess.run([sys.executable, "-X", "importtime", script, *arguments], capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "speechbrain_ext.usage" in imported
+    assert "speechbrain_ext.cli.usage" in imported
     assert not imported & {"torch", "speechbrain", "transformers"}
     assert "Traceback" not in done.stderr
     return done

@@ -12,7 +12,7 @@ import httpx
 import pytest
 from conftest import ROOT
 
-from speechbrain_ext.catalogue import recipe_folders
+from speechbrain_ext.recipes import recipe_folders
 
 pytestmark = pytest.mark.slow
 UV = os.environ.get("UV", "uv")

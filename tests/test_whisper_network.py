@@ -6,7 +6,6 @@ from torch.nn.functional import cross_entropy
 
 from data_prep.errors import InputError
 from speechbrain_ext.models.whisper.attention import Packing, attend_one_by_one, attend_padded
-from speechbrain_ext.models.whisper.features import mask_time
 from speechbrain_ext.models.whisper.folding import Folding
 from speechbrain_ext.models.whisper.loading import load_whisper
 
@@ -81,10 +80,15 @@ def test_the_gpu_route_of_attention_equals_the_cpu_route():
     torch.testing.assert_close(attend_padded(inputs, 2, packing), attend_one_by_one(inputs, 2, packing))
 
 
-def test_time_masks_stay_inside_the_speech():
-    masked = mask_time(torch.ones(3, 80, 400), [300, 100, 5], 0.05)
-    assert (masked[0] == 0).any() and (masked[1] == 0).any()
-    assert masked[0, :, 300:].all() and masked[1, :, 100:].all() and masked[2].all()
+def test_features_are_augmented_inside_the_speech_alone_and_by_each_clips_seed(random_whisper, waves):
+    whisper, seen = load_whisper(random_whisper), []
+    whisper.fea_augment = lambda mel, lengths: (mel + torch.rand(()), lengths)
+    whisper.model.model.encoder.conv1.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    for order, seeds in (([0, 1], None), ([0, 1], "ab"), ([1, 0], "ba")):
+        whisper.encode([waves[index] for index in order], seeds)
+    (plain, varied, swapped), frames = seen, len(waves[1]) // 160
+    assert (varied > plain)[1, :, :frames].all() and torch.equal(varied[1, :, frames:], plain[1, :, frames:])
+    assert torch.equal(varied, swapped.flip(0))
 
 
 def test_a_wave_over_30_seconds_is_never_trimmed(random_whisper):

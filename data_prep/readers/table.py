@@ -1,8 +1,10 @@
 """A table beside audio files: a spreadsheet, a `metadata.csv`, or a SpeechBrain or NeMo manifest."""
 
 import os
+import re
 import sys
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import repeat
 from pathlib import Path
@@ -16,12 +18,16 @@ from data_prep.reading import Reading, ReadOptions
 from data_prep.tables import Table, column_key, read_table
 
 TRIED_FILES = 20
+DATA_ROOT = re.compile(r"^(\$data_root|\{data_root\})")
 
 
 def read_clip_table(path: Path, reading: Reading, ignored: Collection[str] = (), needs_text: bool = True) -> list[Clip]:
     """Without `needs_text`, a table with no transcripts gives clips whose text is empty."""
     options, table = reading.options, _open(path, reading.options)
     reading.columns.update(table.columns)
+    if root := options.data_folder and os.path.abspath(os.path.expanduser(options.data_folder)):
+        rooted = {name: [DATA_ROOT.sub(lambda _: root, c) for c in cells] for name, cells in table.columns.items()}
+        table = replace(table, columns=rooted)
     audio = choose_column(table, AUDIO, options.audio_column, "--audio_column", partial(_names_audio, path))
     text = _text_column(table, options, needs_text)
     speaker = find_column(table, SPEAKER, options.speaker_column, "--speaker_column")

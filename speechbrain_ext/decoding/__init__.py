@@ -1,1 +1,1 @@
-"""From a network and audio to text."""
+"""Searches and language models. Nothing here knows a model family."""

@@ -9,13 +9,13 @@ from data_prep.files import read_json
 from data_prep.own_split import AS_GIVEN
 from data_prep.splits import MIN_SPEAKERS
 from data_prep.tables import column_key
-from speechbrain_ext.inference.model_folder import FACTS, SavedModel
 from speechbrain_ext.reporting.findings import groups_of, harmed, systems_of_interest
 from speechbrain_ext.scoring.accents import ACCENT
 from speechbrain_ext.scoring.bootstrap import sample_caveats
 from speechbrain_ext.scoring.groups import FOLD
 from speechbrain_ext.scoring.paths import last_part
 from speechbrain_ext.scoring.results import Results
+from speechbrain_ext.storage.folder import FACTS, SavedModel
 
 CARD_FACTS, FORMAT_VERSION = "card.json", 1
 # The name of any other corpus is that of a folder, which may be a person's.

@@ -9,8 +9,8 @@ from data_prep.files import atomically, read_json
 from speechbrain_ext.export.card import card_files, transcribe_command
 from speechbrain_ext.export.card_facts import CardFacts
 from speechbrain_ext.export.public_files import public_files
-from speechbrain_ext.inference.model_folder import FACTS, SavedModel
-from speechbrain_ext.models.integrity import NGRAMS
+from speechbrain_ext.storage.folder import FACTS, SavedModel
+from speechbrain_ext.storage.integrity import NGRAMS
 
 Files = Mapping[str, Path | bytes]
 HUBS_OWN = ".gitattributes"

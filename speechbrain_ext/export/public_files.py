@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.files import read_json
-from speechbrain_ext.models.integrity import FACTS, MODEL_FILES, NGRAMS, checksums, model_files
+from speechbrain_ext.storage.integrity import FACTS, LEARNED_FROM, MODEL_FILES, NGRAMS, checksums, model_files
 
 
 def public_files(folder: Path, with_ngrams: bool = False) -> dict[str, Path | bytes]:
@@ -20,7 +20,9 @@ def public_files(folder: Path, with_ngrams: bool = False) -> dict[str, Path | by
 def _public(path: Path, with_ngrams: bool) -> Path | bytes:
     if path.name.endswith("config.json"):
         settings = _without_paths(read_json(path))
-    elif path.name == "accents.json":  # a hash of a training clip confirms a guess at its name and text
+    elif path.name == LEARNED_FROM:  # the other hashes would confirm a guess at a name or a sentence
+        settings = {"audio": read_json(path)["audio"]}
+    elif path.name == "accents.json":  # and so would those that it held before 0.4.0
         settings = read_json(path) | {"clips": []}
     elif path.name == "decoder.json" and not with_ngrams:
         settings = read_json(path)

@@ -9,10 +9,10 @@ from data_prep.files import atomically, read_json, write_text
 from speechbrain_ext.export.card import card_files
 from speechbrain_ext.export.card_facts import CardFacts
 from speechbrain_ext.export.public_files import public_files
-from speechbrain_ext.inference.model_folder import FACTS, SavedModel
-from speechbrain_ext.models.whisper.files import is_plain
 from speechbrain_ext.reporting.formats import markdown
 from speechbrain_ext.scoring.results import as_json
+from speechbrain_ext.storage.folder import FACTS, SavedModel
+from speechbrain_ext.storage.integrity import LEARNED_FROM
 
 LIBRARIES = {"hf": "transformers", "ct2": "ctranslate2"}
 # Each runtime's own audio reader needs more: an FFmpeg program, or an older PyAV.
@@ -94,12 +94,14 @@ def _save_anew(model: SavedModel, folder: Path, accent: str | None, base_model: 
 
 
 def _save_plain(model: SavedModel, folder: Path, accent: str | None, base_model: str | None) -> None:
-    if is_plain(model.folder):
+    if model.is_plain_whisper:
         folder.mkdir(exist_ok=True)
         for name in public_files(model.folder):
             shutil.copyfile(model.folder / name, folder / name)
     else:
         _save_anew(model, folder, accent, base_model)
+        if (model.folder / LEARNED_FROM).is_file():
+            shutil.copyfile(model.folder / LEARNED_FROM, folder / LEARNED_FROM)
     if not (features := folder / "preprocessor_config.json").exists():  # faster-whisper reads the mel bands there
         write_text(features, as_json(read_json(folder / "processor_config.json")["feature_extractor"]))
     if (model.folder / FACTS).is_file():

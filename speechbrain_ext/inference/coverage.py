@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import islice, pairwise
 
 from data_prep.audio import SAMPLE_RATE
-from speechbrain_ext.decoding.pauses import cut_in_two, quietest
-from speechbrain_ext.decoding.transcriber import Window
-from speechbrain_ext.decoding.voice import FRAME, has_speech, sure_speech
-from speechbrain_ext.inference.listener import Piece
-from speechbrain_ext.inference.transcript import Gap
+from speechbrain_ext.audio.pauses import cut_in_two, quietest
+from speechbrain_ext.audio.vad import FRAME, has_speech, sure_speech
+from speechbrain_ext.audio.windows import Window
+from speechbrain_ext.models.backend import Piece
+from speechbrain_ext.text.transcript import Gap
 
 UNCOVERED_SECONDS = 1.5
 """No token takes this much speech."""
@@ -19,21 +19,15 @@ LETTERS_PER_SECOND = 4
 """The slowest speech gives more."""
 TOKEN_REACH = int(0.7 * SAMPLE_RATE)
 NO_WORDS = "speech that the model passed over"
-Listen = Callable[[list[Window]], list[list[Piece]]]
 
 
-def decode_covering(listen: Listen, windows: list[Window]) -> list[list[Piece]]:
+def decode_covering(decode: Callable[[list[Window]], list[list[Piece]]], windows: list[Window]) -> list[list[Piece]]:
     """Each window's pieces. One with uncovered speech is decoded again in parts, with that speech by itself."""
-
-    def decode(windows: list[Window]) -> list[list[Piece]]:
-        """A window that looped comes back in halves, and the text of a silent half is invented."""
-        return [[piece for piece in own if len(own) == 1 or has_speech(piece.window.wave)] for own in listen(windows)]
-
     first = decode(windows)
     parts = {piece.window: cut for own in first for piece in own if (cut := _around_uncovered(piece))}
     again = iter(decode([part for own in parts.values() for part in own]) if parts else [])
     second = {window: [piece for own in islice(again, len(cut)) for piece in own] for window, cut in parts.items()}
-    return [[kept for piece in own for kept in _better(piece, second.get(piece.window))] for own in first]
+    return [[best for piece in own for best in _better(piece, second.get(piece.window))] for own in first]
 
 
 def _uncovered(piece: Piece) -> list[tuple[float, float]]:

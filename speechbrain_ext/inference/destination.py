@@ -19,7 +19,7 @@ from data_prep.files import atomically, fitted_name, printable
 from speechbrain_ext.inference.outputs import FORMATS, Format, Row, format_of, write_rows, write_transcripts
 from speechbrain_ext.inference.phrases import one_line
 from speechbrain_ext.inference.receipts import Receipt, checksum, job_keys
-from speechbrain_ext.inference.transcript import Transcript
+from speechbrain_ext.text.transcript import Transcript
 
 # A file for many recordings is saved this often, so that a crash loses little, or less often if saving is slow.
 SAVE_EVERY_SECONDS, WORK_PER_SAVE = 20, 50
@@ -60,7 +60,9 @@ class Destination:
     def write(self, results: Iterable[tuple[Clip, Transcript]]) -> None:
         """Those of `pending`. Whatever stops them, the finished ones are saved."""
         if not self.output:
-            return write_transcripts(((clip.id, clip.wav, heard) for clip, heard in results), None, self.format)
+            return write_transcripts(
+                ((clip.id, clip.wav, transcript) for clip, transcript in results), None, self.format
+            )
         files, done = {id(clip): file for file in self._files for clip in file.pending}, 0
         try:
             for clip, transcript in results:

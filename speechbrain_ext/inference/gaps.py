@@ -7,7 +7,7 @@ from typing import Any
 from data_prep.counting import counted
 from data_prep.readers.annotations import GAP_CUE
 from speechbrain_ext.inference.phrases import one_line
-from speechbrain_ext.inference.transcript import Gap, Transcript
+from speechbrain_ext.text.transcript import Gap, Transcript
 
 NAMED_IN_A_RECORDING, NAMED_IN_A_RUN = 5, 50
 FOREIGN_ADVICE = "To have speech in another language written, pass --language NAME or --language auto."

@@ -24,7 +24,7 @@ from data_prep.tables import TABLE_SUFFIXES
 from data_prep.validate import Recording, in_recording
 from speechbrain_ext.inference.gaps import GapLog
 from speechbrain_ext.inference.phrases import one_line
-from speechbrain_ext.inference.transcript import Gap, Transcript, Word
+from speechbrain_ext.text.transcript import Gap, Transcript, Word
 
 if TYPE_CHECKING:
     from speechbrain_ext.inference import Recognizer

@@ -15,10 +15,10 @@ from data_prep.tables import read_table, write_table
 from speechbrain_ext.inference.gaps import gap_in_words, gap_record
 from speechbrain_ext.inference.phrases import one_line
 from speechbrain_ext.inference.timed_formats import as_elan, as_subtitles, as_textgrid
-from speechbrain_ext.inference.transcript import Transcript, Word
+from speechbrain_ext.text.transcript import Transcript, Word
 
 Item = tuple[str, Path, Transcript]
-"""A recording's id, its audio file, and what was heard."""
+"""A recording's id, its audio file, and its transcript."""
 Row = dict[str, str]
 """A recording as a format holds it, with its id under "ID"."""
 
@@ -86,9 +86,9 @@ def findings(transcript: Transcript) -> dict[str, Any]:
 
 
 def _table_row(item: Item, folder: Path) -> Row:
-    id, _, heard = item
-    gaps = {"gaps": "; ".join(map(gap_in_words, heard.gaps))} if heard.gaps else {}
-    return {"ID": printable(id), "text": heard.text, **model_extras(heard), **gaps}
+    id, _, transcript = item
+    gaps = {"gaps": "; ".join(map(gap_in_words, transcript.gaps))} if transcript.gaps else {}
+    return {"ID": printable(id), "text": transcript.text, **model_extras(transcript), **gaps}
 
 
 def _text(rows: Iterator[Row]) -> Iterator[str]:
@@ -122,9 +122,11 @@ def _parse_csv(path: Path, ids: Sequence[str]) -> list[Row]:
 
 
 def _json_row(item: Item, folder: Path) -> Row:
-    id, audio, heard = item
-    record = {"ID": printable(id), "audio": printable(str(audio)), "duration": round(heard.duration, 3)}
-    return _packed({**record, "text": heard.text, **findings(heard), "words": list(map(word_record, heard.words))})
+    id, audio, transcript = item
+    record = {"ID": printable(id), "audio": printable(str(audio)), "duration": round(transcript.duration, 3)}
+    return _packed(
+        {**record, "text": transcript.text, **findings(transcript), "words": list(map(word_record, transcript.words))}
+    )
 
 
 def _packed(record: dict[str, Any]) -> Row:

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from rich.cells import cell_len
 
-from speechbrain_ext.inference.transcript import Transcript, Word
+from speechbrain_ext.text.transcript import Transcript, Word
 
 LINE_WIDTH = 42
 MAX_SECONDS = 7.0

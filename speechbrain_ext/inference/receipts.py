@@ -19,8 +19,8 @@ from data_prep.errors import InputError
 from data_prep.files import read_json, write_text
 from data_prep.reading import cache_folder, stamp
 from data_prep.validate import content_sample
-from speechbrain_ext.inference.model_folder import find_model
-from speechbrain_ext.models.integrity import model_files
+from speechbrain_ext.storage.folder import find_model
+from speechbrain_ext.storage.integrity import model_files
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from data_prep.files import printable
 from data_prep.readers.annotations import GAPS_TIER
 from speechbrain_ext.inference.gaps import gap_label
 from speechbrain_ext.inference.phrases import one_line, phrases_of
-from speechbrain_ext.inference.transcript import Transcript, Word
+from speechbrain_ext.text.transcript import Transcript, Word
 
 READING_SECONDS = 1.0
 Span = tuple[float, float, str]

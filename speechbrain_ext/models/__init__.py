@@ -1,1 +1,1 @@
-"""The networks, one package for each model family."""
+"""One folder for each model family, whose `backend.py` opens a saved model and turns waves into words."""

@@ -17,6 +17,7 @@ from speechbrain_ext.reporting.wording import (
     further_title,
     interval_in_words,
     leading_pair,
+    leading_rate,
     listed,
     named_pair,
 )
@@ -60,6 +61,7 @@ def findings(results: Results) -> list[str]:
         *_blank_references(results),
         *_other_normalizers(results, pair),
         *_seen_sentences(results, pair),
+        *_long_recordings(results),
         *_other_tests(results),
         *_language_findings(results, pair["system"] if pair else next(iter(results["scores"]))),
     ]
@@ -191,6 +193,15 @@ def _seen_sentences(results: Results, pair: dict[str, Any] | None) -> list[str]:
     rest = claim(without, pair and comparison_of(without, {pair["baseline"], pair["system"]}))
     count = f"In {counted(seen['clips'], 'test clip')} ({seen['share']:.1f}%) the sentence also occurs in training."
     return [f"{count} Without those: {rest}"]
+
+
+def _long_recordings(results: Results) -> list[str]:
+    return [
+        f"With test clips joined into {counted(own['clips'], 'long recording')}, {system} has a "
+        f"{MEASURE_NAMES[own['measure']]} of {leading_rate(own, 'joined')['rate']:.1f}% against "
+        f"{leading_rate(own, 'apart')['rate']:.1f}% for the same clips apart: {change_in_words(own['comparisons'][0])}."
+        for system, own in results.get("long_recordings", {}).items()
+    ]
 
 
 def _other_tests(results: Results) -> list[str]:

@@ -4,7 +4,15 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any
 
-from speechbrain_ext.reporting.wording import MEASURE_NAMES, figure, further_title, named_pair, probability, sample
+from speechbrain_ext.reporting.wording import (
+    MEASURE_NAMES,
+    figure,
+    further_title,
+    leading_rate,
+    named_pair,
+    probability,
+    sample,
+)
 from speechbrain_ext.scoring.accents import PREDICTED
 from speechbrain_ext.scoring.comparisons import TOO_SMALL
 from speechbrain_ext.scoring.groups import FOLD, UNKNOWN
@@ -38,6 +46,7 @@ def main_tables(results: Results) -> list[Grid]:
             *switching_tables(results),
             *accent_tables(results),
             *groups,
+            long_recordings_table(results),
             *regression_tables(results),
             *further_tables(results),
         ]
@@ -205,19 +214,34 @@ def accent_tables(results: Results) -> list[Grid]:
     grids = []
     for column, entry in results.get("accents", {}).items():
         confusions, model = entry["confusions"], column.removeprefix(PREDICTED).replace("_", ", ", 1)
-        heard = sorted({*confusions, *(name for row in confusions.values() for name in row)})
-        rows = [[true, *(str(row.get(name, 0)) for name in heard)] for true, row in confusions.items()]
+        predicted = sorted({*confusions, *(name for row in confusions.values() for name in row)})
+        rows = [[true, *(str(row.get(name, 0)) for name in predicted)] for true, row in confusions.items()]
         note = (
             f"Accuracy {figure(entry['accuracy'], entry['ci'])}, balanced {figure(entry['balanced'])}; "
             f"the majority class gets {figure(entry['majority'])}, and chance {figure(entry['chance'])}."
         )
-        grids.append(Grid(f"Clips by true and predicted accent{model}", ["True", *heard], rows, notes=(note,)))
+        grids.append(Grid(f"Clips by true and predicted accent{model}", ["True", *predicted], rows, notes=(note,)))
     return grids
 
 
 def further_tables(results: Results) -> list[Grid]:
     tests = results.get("tests", {}).items()
     return [replace(rates_table(test, further_title(name)), notes=tuple(test["notes"])) for name, test in tests]
+
+
+def long_recordings_table(results: Results) -> Grid:
+    rows = [
+        [
+            system,
+            str(own["clips"]),
+            *(figure(leading_rate(own, way)["rate"]) for way in own["scores"]),
+            figure(own["comparisons"][0]["difference"], own["comparisons"][0]["ci"], "+"),
+        ]
+        for system, own in results.get("long_recordings", {}).items()
+    ]
+    header = ["System", "Recordings", "Clips apart", "Joined", "Change"]
+    note = "Test clips were joined end to end, and cut again as any long recording is. Intervals are over recordings."
+    return Grid(f"{MEASURE_NAMES[results['measure']]} on long recordings", header, rows, notes=(note,))
 
 
 def regression_tables(results: Results) -> list[Grid]:

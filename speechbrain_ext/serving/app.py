@@ -48,9 +48,9 @@ def make_app(service: Service, page: bool) -> Guard:
         language: Annotated[str | None, Form(max_length=64)] = None,
         words: Annotated[bool, Form()] = False,
     ) -> dict[str, Any]:
-        heard = await service.transcribe(audio.file, words, language, request.receive)
-        timed = {"words": list(map(word_record, heard.words))} if words else {}
-        return {"transcript": heard.text, "accent": None, **findings(heard), **timed}
+        transcript = await service.transcribe(audio.file, words, language, request.receive)
+        timed = {"words": list(map(word_record, transcript.words))} if words else {}
+        return {"transcript": transcript.text, "accent": None, **findings(transcript), **timed}
 
     app.include_router(openai_routes(service))
     if page:

@@ -12,7 +12,7 @@ from typing import Protocol
 
 import numpy as np
 
-from speechbrain_ext.inference.transcript import Transcript
+from speechbrain_ext.text.transcript import Transcript
 
 MAX_BATCH = 32
 GATHER_SECONDS = 0.015
@@ -91,8 +91,8 @@ def _answer(model: Model, batch: list[Job]) -> None:
     if not batch:
         return
     try:
-        heard = model.transcribe([job.read() for job in batch], words=batch[0].words, language=batch[0].language)
-        transcripts = [transcript for _, transcript in zip(batch, heard, strict=True)]
+        found = model.transcribe([job.read() for job in batch], words=batch[0].words, language=batch[0].language)
+        transcripts = [transcript for _, transcript in zip(batch, found, strict=True)]
     except Exception as error:
         if len(batch) == 1:
             batch[0].answer.set_exception(error)

@@ -8,8 +8,8 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from speechbrain_ext.inference.outputs import findings, word_record
 from speechbrain_ext.inference.phrases import phrases_of
 from speechbrain_ext.inference.timed_formats import as_subtitles
-from speechbrain_ext.inference.transcript import Transcript
 from speechbrain_ext.serving.service import Service
+from speechbrain_ext.text.transcript import Transcript
 
 UNDETERMINED = "und"  # ISO 639's code for it
 
@@ -32,27 +32,29 @@ def openai_routes(service: Service) -> APIRouter:
         """`model`, `prompt` and `temperature` are ignored. verbose_json always has both words and segments."""
         if stream:
             raise HTTPException(422, "This server does not stream. Leave out `stream`.")
-        heard = await service.transcribe(file.file, response_format not in ("json", "text"), language, request.receive)
+        transcript = await service.transcribe(
+            file.file, response_format not in ("json", "text"), language, request.receive
+        )
         if response_format == "json":
-            return JSONResponse({"text": heard.text, **findings(heard)})
+            return JSONResponse({"text": transcript.text, **findings(transcript)})
         if response_format == "verbose_json":
-            return JSONResponse(_verbose(heard, language or service.model.language))
+            return JSONResponse(_verbose(transcript, language or service.model.language))
         return PlainTextResponse(
-            heard.text + "\n" if response_format == "text" else as_subtitles(heard, response_format)
+            transcript.text + "\n" if response_format == "text" else as_subtitles(transcript, response_format)
         )
 
     return router
 
 
-def _verbose(heard: Transcript, asked: str | None) -> dict[str, Any]:
-    phrases = phrases_of(heard)
-    language = next(iter(heard.languages), asked if asked and asked.lower() != "auto" else UNDETERMINED)
+def _verbose(transcript: Transcript, asked: str | None) -> dict[str, Any]:
+    phrases = phrases_of(transcript)
+    language = next(iter(transcript.languages), asked if asked and asked.lower() != "auto" else UNDETERMINED)
     return {
         "task": "transcribe",
         "language": language,
-        "duration": heard.duration,
-        "text": heard.text,
-        **findings(heard),
+        "duration": transcript.duration,
+        "text": transcript.text,
+        **findings(transcript),
         "segments": [{"id": id, "start": p.start, "end": p.end, "text": p.text} for id, p in enumerate(phrases)],
-        "words": list(map(word_record, heard.words)),
+        "words": list(map(word_record, transcript.words)),
     }

@@ -68,9 +68,9 @@ def _page(service: Service, folder: Path) -> gr.Blocks:
         try:
             if path:
                 with _take(Path(path), folder) as file, service.place_in_queue():
-                    heard = await service.transcribe(file)
-                text, tagged, accent = heard.text, heard.tagged, heard.accent
-                gaps = "\n".join(f"No words for {gap_in_words(gap)}." for gap in heard.gaps)
+                    transcript = await service.transcribe(file)
+                text, tagged, accent = transcript.text, transcript.tagged, transcript.accent
+                gaps = "\n".join(f"No words for {gap_in_words(gap)}." for gap in transcript.gaps)
                 fault = gaps or (None if text else "No speech was heard.")
         except HTTPException as error:
             fault = error.detail

@@ -11,9 +11,9 @@ from starlette.exceptions import HTTPException
 
 from data_prep.audio import SAMPLE_RATE, AudioError, stream_audio
 from data_prep.errors import InputError
-from speechbrain_ext.inference.transcript import Transcript
 from speechbrain_ext.serving.batcher import Batcher, Job, Model
 from speechbrain_ext.serving.settings import Settings
+from speechbrain_ext.text.transcript import Transcript
 
 HELD_SAMPLES = 60 * SAMPLE_RATE
 RETRY_SOON = {"Retry-After": "1"}

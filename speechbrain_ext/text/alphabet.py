@@ -33,10 +33,10 @@ class Alphabet:
         return cls([BLANK, SPACE, *sorted(characters - {SPACE}), *tags])
 
     def encode(self, text: str) -> list[int]:
-        """A tag is one label, and parts words as a space does."""
+        """A tag is one label, and parts words as a space does. A letter that training never had is dropped."""
         labels: list[str] = []
         for word in text.split():
             is_tag = len(word) > 1 and word in self.index
             parted = is_tag or not labels or len(labels[-1]) > 1
             labels += [word] if is_tag else unicodedata.normalize("NFD", word if parted else SPACE + word)
-        return [self.index[label] for label in labels]
+        return [self.index[label] for label in labels if label in self.index]

@@ -1,1 +1,1 @@
-"""What a Brain needs while it trains: other processes, checkpoints, its history, and varied audio."""
+"""The base Brain and its parts: data, augmentation, losses, schedulers, checkpoints and distributed training."""

@@ -1,73 +1,72 @@
-"""A training's state in one file, which is replaced whole or not at all.
-
-SpeechBrain's `Checkpointer` would take a half-written checkpoint for a good one.
-"""
+"""What a checkpoint holds beside the optimisers, and how SpeechBrain's `Checkpointer` is made to survive a kill."""
 
 import pickle
-import random
-from collections.abc import Iterable
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 import torch
+from speechbrain.utils.checkpoints import Checkpointer
+from torch import Tensor, nn
 
 from data_prep.errors import InputError
-from data_prep.files import atomically
-from speechbrain_ext.training import ranks
-
-State = dict[str, Any]
+from data_prep.files import flush_to_disk
+from speechbrain_ext.training import distributed
 
 
-@ranks.on_main
-def write_checkpoint(path: Path, state: State) -> None:
-    with atomically(path) as partial, partial.open("wb") as file:
+class TrainedWeights:
+    """Those that learn, now and at their best. A module's own state would include gigabytes that never change."""
+
+    def __init__(self, modules: nn.Module) -> None:
+        self.weights = [weight for weight in modules.parameters() if weight.requires_grad]
+        self.tensors: list[Tensor] = [*self.weights, *modules.buffers()]
+        self.best: list[Tensor] = []
+
+    def keep_as_best(self) -> None:
+        self.best = [tensor.detach().to("cpu", copy=True) for tensor in self.tensors]
+
+    @torch.no_grad()
+    def set(self, values: list[Tensor]) -> None:
+        for tensor, value in zip(self.tensors, values, strict=False):  # the buffers may be left out
+            tensor.copy_(value)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"now": [tensor.detach() for tensor in self.tensors], "best": self.best}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.set(state["now"])
+        self.best = state["best"]
+
+
+@distributed.on_main
+def save_whole(checkpointer: Checkpointer) -> None:
+    """In place of the one before. Left alone, a `Checkpointer` takes a half-written checkpoint for a good one."""
+    folder, older = Path(checkpointer.checkpoints_dir), checkpointer.list_checkpoints()
+    with TemporaryDirectory(".partial", ".", folder) as scratch:
+        checkpointer.checkpoints_dir = Path(scratch)
         try:
-            torch.save(state, file)
-        except RuntimeError as error:  # torch fails again on closing its archive, which hides a full disk
-            raise error.__context__ or error from None
+            new = checkpointer.save_checkpoint(name=str(time.time_ns())).path
+        finally:
+            checkpointer.checkpoints_dir = folder
+        for file in new.iterdir():
+            flush_to_disk(file)
+        new.rename(folder / new.name)
+        for checkpoint in older:
+            checkpoint.path.rename(Path(scratch, checkpoint.path.name))
 
 
-def read_checkpoint(path: Path, device: str) -> State | None:
-    """It runs no code. What was on any GPU comes to `device`."""
-    if not ranks.on_main(path.exists)():
-        return None
-
-    def place(storage: Any, location: str) -> Any:
-        return storage if "cpu" in (location, device) else storage.to(device=torch.device(device))
-
+@contextmanager
+def recovering(checkpointer: Checkpointer | None) -> Iterator[None]:
+    """A `Checkpointer` goes on in silence where it finds nothing, even if another process does."""
+    found = checkpointer and checkpointer.find_checkpoint()
+    if len(set(distributed.gathered(bool(found)))) > 1:
+        raise InputError("Some processes cannot see the checkpoint. Put the output folder on a disk that all share.")
     try:
-        return torch.load(path, map_location=place, weights_only=True)
-    except FileNotFoundError as error:
-        raise InputError(f"Process {ranks.rank()} cannot see {path}. Put it on a disk that all nodes share.") from error
-    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
-        if isinstance(error, torch.OutOfMemoryError):
+        yield
+    except (RuntimeError, OSError, EOFError, TypeError, pickle.UnpicklingError) as error:
+        if not found or isinstance(error, torch.OutOfMemoryError):
             raise
-        raise InputError(f"{path} is damaged. Delete it, and that one training starts again.") from error
-
-
-def attribute_states(owner: object, names: Iterable[str]) -> State:
-    values = {name: getattr(owner, name) for name in names}
-    return {name: value.state_dict() if hasattr(value, "state_dict") else value for name, value in values.items()}
-
-
-def restore_attributes(owner: object, states: State) -> None:
-    for name, state in states.items():
-        if hasattr(value := getattr(owner, name), "load_state_dict"):
-            value.load_state_dict(state)
-        else:
-            setattr(owner, name, state)
-
-
-def random_state(device: str) -> State:
-    kind, keys, *rest = np.random.get_state()
-    state = {"python": random.getstate(), "numpy": (kind, np.array(keys).tolist(), *rest)}
-    return state | {"cpu": torch.get_rng_state(), "cuda": torch.cuda.get_rng_state() if "cuda" in device else None}
-
-
-def restore_random_state(state: State, device: str) -> None:
-    random.setstate(state["python"])
-    np.random.set_state(state["numpy"])
-    torch.set_rng_state(state["cpu"])
-    if "cuda" in device and state["cuda"] is not None:
-        torch.cuda.set_rng_state(state["cuda"])
+        raise InputError(f"{found.path} is damaged. Delete it, and that one training starts again.") from error

@@ -20,8 +20,8 @@ from recipes.CORAAL.whisper.train import WhisperBrain
 from recipes.EnglishAccents.whisper_adaln.train import AdaLNBrain
 from recipes.FLEURS.hubert_ctc.train import CTCBrain
 from recipes.YECS.llm_tags.train import LLMTagsBrain
-from speechbrain_ext.experiment import Experiment
-from speechbrain_ext.hparams import parse_command_line
+from speechbrain_ext.experiment.command_line import parse_command_line
+from speechbrain_ext.experiment.training import Experiment
 
 BYTES = {byte: id for id, byte in enumerate(sorted(ByteLevel.alphabet()))}
 CONTROL = ["startoftranscript", "en", "translate", "transcribe", "startoflm", "startofprev", "nospeech", "notimestamps"]

@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
-from recipes.CORAAL.whisper.train import WhisperBrain
-from speechbrain_ext.experiment import Experiment
-from speechbrain_ext.hparams import parse_command_line
+from recipes.CORAAL.whisper.train import RECIPE, WhisperBrain
+from speechbrain_ext.experiment.command_line import parse_command_line
+from speechbrain_ext.experiment.training import Experiment
 
 FIRST = Path(__file__).parent / "0.1.0"
 OPTIONS = (
@@ -27,7 +27,7 @@ def lay_out_inputs():
 
 def run(folder):
     recipe = Path(sys.modules[WhisperBrain.__module__].__file__).parent
-    return Experiment(WhisperBrain, parse_command_line([*OPTIONS.split(), "--output_folder", folder], recipe)).run()
+    return Experiment(RECIPE, parse_command_line([*OPTIONS.split(), "--output_folder", folder], recipe)).run()
 
 
 def fit_two_batches(brain, batch, fit_batch=WhisperBrain.fit_batch):

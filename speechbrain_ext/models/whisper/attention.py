@@ -9,7 +9,7 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
-from speechbrain_ext.models.whisper.shapes import fill_up
+from speechbrain_ext.models.tensors import pad_to_multiple
 
 # Past this many positions, a clip's attention weights are too large to keep for the backward pass.
 KEEP_WEIGHTS_UP_TO = 768
@@ -40,7 +40,7 @@ class Packing:
 
 
 def pad_clips(clips: list[Tensor], value: float) -> Tensor:
-    return fill_up(pad_sequence(clips, batch_first=True, padding_value=value), 64, 1, value)
+    return pad_to_multiple(pad_sequence(clips, batch_first=True, padding_value=value), 64, 1, value)
 
 
 def split_heads(states: Tensor, heads: int) -> Tensor:

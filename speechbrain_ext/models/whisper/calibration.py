@@ -5,25 +5,27 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields
+from pathlib import Path
 
 import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from torch import Tensor, nn
+from torch import Tensor
 
-from data_prep.audio import SAMPLE_RATE
+import data_prep
+from data_prep.audio import SAMPLE_RATE, read_audio
+from data_prep.clips import Clip
 from data_prep.files import atomically
 from data_prep.reading import cache_folder
-from speechbrain_ext.decoding.search import Rules, greedy_search
+from speechbrain_ext.audio.pauses import quietest
+from speechbrain_ext.decoding.token_search import Rules, greedy_search
 from speechbrain_ext.hardware import choose_precision
-from speechbrain_ext.models.whisper.clipwise import ClipwisePass, memory_of
-from speechbrain_ext.models.whisper.encoder import Heard, frames_needed
-from speechbrain_ext.models.whisper.folded_encoder import FoldedEncoder
+from speechbrain_ext.models.whisper.compact import ClipwisePass, memory_of
+from speechbrain_ext.models.whisper.encoder import EncoderOutput, FoldedEncoder, frames_needed
 from speechbrain_ext.models.whisper.folding import Folding, speech_positions
-from speechbrain_ext.models.whisper.network import Whisper
+from speechbrain_ext.models.whisper.model import Whisper
 from speechbrain_ext.models.whisper.stand_ins import PaddedWindow
-from speechbrain_ext.models.whisper.synthetic_speech import synthetic_clip
 
 METHOD_VERSION = 1
 """Part of the cache's key. Raise it with any change to how stand-ins are chosen or checked."""
@@ -36,6 +38,8 @@ MOST_DIVERGENCE = 0.03
 MOST_ENCODING_ERROR = 0.25
 """As a share of the padded encoding's norm."""
 CHECKED_TOKENS = 48
+VOICES = sorted(Path(data_prep.__file__).with_name("anchor_speech").glob("*.opus"))
+"""The synthetic standard English that comes with the project."""
 ANNOUNCED_FROM_PARAMETERS = 500e6
 
 
@@ -53,13 +57,6 @@ def calibrate(network: FoldedEncoder) -> None:
         with suppress(OSError, SafetensorError), atomically(file) as partial:
             save_file(tensors, partial)
     network.folding = Folding(**tensors) if tensors else None
-
-
-def recalibrate(modules: nn.Module) -> None:
-    """After training, so that a model is tested as it will be folded when it is opened."""
-    for module in modules.modules():
-        if isinstance(module, FoldedEncoder) and module.folding:
-            calibrate(module)
 
 
 @torch.no_grad()
@@ -91,7 +88,7 @@ class FidelityCheck:
         self.read = _teacher_forcing(network, self.padded) if isinstance(network, Whisper) else None
         self.log_probs = self.read(self.padded) if self.read else None
 
-    def errors(self, folded: Heard) -> tuple[float, float]:
+    def errors(self, folded: EncoderOutput) -> tuple[float, float]:
         """The relative error of the speech's encoding, and the tokens' divergence, which is 0 with no decoder."""
         speech = speech_positions(len(self.wave))
         exact = self.padded["states"][:speech].float()
@@ -100,15 +97,15 @@ class FidelityCheck:
             return error, 0.0
         return error, float(torch.kl_div(self.read(folded), self.log_probs, log_target=True).sum(-1).mean())
 
-    def encode(self, folding: Folding | None) -> Heard:
+    def encode(self, folding: Folding | None) -> EncoderOutput:
         own, self.network.folding = self.network.folding, folding
         with _fastest_precision(self.network):
-            (heard,) = self.network.encode([self.wave], steady=True).by_clip()
+            (output,) = self.network.encode([self.wave]).by_clip()
         self.network.folding = own
-        return heard
+        return output
 
 
-def _teacher_forcing(whisper: Whisper, padded: Heard) -> Callable[[Heard], Tensor]:
+def _teacher_forcing(whisper: Whisper, padded: EncoderOutput) -> Callable[[EncoderOutput], Tensor]:
     """From an encoding to the log-probabilities at each token of the padded model's own transcript."""
     vocabulary, prefix = whisper.vocabulary, whisper.vocabulary.prefix("en")
     limit = min(CHECKED_TOKENS, whisper.max_tokens - len(prefix))
@@ -116,11 +113,11 @@ def _teacher_forcing(whisper: Whisper, padded: Heard) -> Callable[[Heard], Tenso
         prefix, vocabulary.end, vocabulary.never, vocabulary.never_first, lambda _, so_far: len(so_far) >= limit
     )
 
-    def start(heard: Heard) -> ClipwisePass:
-        return ClipwisePass(whisper.model, [memory_of(whisper.model, heard)])
+    def start(output: EncoderOutput) -> ClipwisePass:
+        return ClipwisePass(whisper.model, [memory_of(whisper.model, output)])
 
     tokens = greedy_search(start(padded), 1, rules)
-    return lambda heard: whisper.read_targets(start(heard), prefix, tokens).log_softmax(-1)
+    return lambda output: whisper.read_targets(start(output), prefix, tokens).log_softmax(-1)
 
 
 def _fastest_precision(network: FoldedEncoder) -> torch.autocast:
@@ -135,3 +132,10 @@ def _fingerprint(network: FoldedEncoder) -> str:
         if name != "proj_out.weight":  # only some loaders list it apart from the embedding that it equals
             digest.update(weight.detach().flatten()[:256].float().cpu().numpy().tobytes())
     return digest.hexdigest()[:32]
+
+
+def synthetic_clip(voice: int, seconds: float) -> Tensor:
+    """The opening of one voice's recording, up to a pause in the last second."""
+    length = int(seconds * SAMPLE_RATE)
+    wave = torch.from_numpy(read_audio(Clip("", VOICES[voice], "", segment=(0, length))))
+    return wave[: quietest(wave, length - SAMPLE_RATE, length)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from speechbrain_ext.models.whisper.shapes import round_up
+from speechbrain_ext.models.tensors import round_up
 
 SAMPLES_PER_POSITION = 320
 MARGIN = 16
@@ -44,10 +44,10 @@ class Folding:
     def plan(self, samples: int, total: int) -> Plan:
         """Each position of the padding is counted with the most similar stand-in that the speech has not covered."""
         first = total - len(self.distances)
-        kept = max(first, speech_positions(samples) + MARGIN)
-        covered = int((self.stand_ins < kept).sum())
+        computed = max(first, speech_positions(samples) + MARGIN)
+        covered = int((self.stand_ins < computed).sum())
         stand_ins = self.stand_ins[covered:]
-        size = round_up(kept + len(stand_ins), 16)
+        size = round_up(computed + len(stand_ins), 16)
         if not len(stand_ins) or size > MOST_FOLDED_SHARE * total:
             return unfolded(total)
         others = torch.arange(total)[~torch.isin(torch.arange(total), stand_ins)]

@@ -1,7 +1,7 @@
 """A Whisper checkpoint's weights in plain torch modules, for inference.
 
-Our forward pass uses `transformers` only to hold the weights, and importing it takes longer than transcribing a
-hundred clips.
+Our forward pass uses `transformers` only to hold the weights, and importing it takes seconds.
+`python -m benchmarks.start_up` measures what this saves.
 """
 
 from collections import defaultdict
@@ -17,8 +17,8 @@ from torch import Tensor, nn
 from data_prep.counting import counted
 from data_prep.files import read_json
 from speechbrain_ext.models.whisper.calibration import calibrate
-from speechbrain_ext.models.whisper.files import PLAIN_FILES
-from speechbrain_ext.models.whisper.network import Whisper
+from speechbrain_ext.models.whisper.model import Whisper
+from speechbrain_ext.storage.folder import PLAIN_WHISPER
 
 STRIDES = {"conv1": 1, "conv2": 2}
 ATTENTION_PARTS = (".q_proj", ".k_proj", ".v_proj", ".out_proj", "_layer_norm")
@@ -26,7 +26,7 @@ ATTENTION_PARTS = (".q_proj", ".k_proj", ".v_proj", ".out_proj", "_layer_norm")
 
 def open_lean(folder: Path, fold_padding: bool = True) -> Whisper:
     """It cannot be trained or saved. Its weights stay on disk, in the file's precision, until they are used."""
-    config, generation, tokenizer, weights = (folder / name for name in PLAIN_FILES)
+    config, generation, tokenizer, weights = (folder / name for name in PLAIN_WHISPER)
     settings = {"suppress_tokens": None, "begin_suppress_tokens": None, **read_json(generation)}
     model = _Weights(load_file(weights), SimpleNamespace(**read_json(config)), SimpleNamespace(**settings))
     holder = SimpleNamespace(backend_tokenizer=Tokenizer.from_buffer(tokenizer.read_bytes()))

@@ -5,7 +5,8 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from data_prep.errors import InputError
-from speechbrain_ext.decoding.spans import SpanGrammar
+from data_prep.tags import languages_among
+from speechbrain_ext.decoding.token_search import SpanGrammar
 from speechbrain_ext.text.languages import language_key
 
 MULTILINGUAL_VOCABULARY = 51865
@@ -14,12 +15,14 @@ STAND_IN_LANGUAGE = "en"
 
 class Vocabulary:
     def __init__(self, tokenizer: Tokenizer, model: Any) -> None:
-        self.tokenizer = tokenizer
+        self.tokenizer, tokenizer.encode_special_tokens = tokenizer, True
         self.ids: dict[str, int] = {token.content: id for id, token in tokenizer.get_added_tokens_decoder().items()}
         self.end = self.ids["<|endoftext|>"]
         self.multilingual = model.config.vocab_size >= MULTILINGUAL_VOCABULARY
         self.generation = model.generation_config
-        self.grammar = SpanGrammar.of({token.strip(): id for token, id in self.ids.items()}, self.end)
+        tags = getattr(self.generation, "tag_tokens", self.ids)  # its base model may have had others
+        self.languages = languages_among(tags)
+        self.grammar = SpanGrammar.of({token.strip(): self.ids[token] for token in tags}, self.end)
 
     @property
     def never(self) -> list[int]:
@@ -54,7 +57,8 @@ class Vocabulary:
 
     def encode(self, text: str) -> list[int]:
         """A transcript's tokens and the end token. Text that looks like a control token stays text."""
-        self.tokenizer.encode_special_tokens = True
+        if not self.tokenizer.encode_special_tokens:  # setting it would fail while another thread encodes
+            self.tokenizer.encode_special_tokens = True
         return [*self.tokenizer.encode(text, add_special_tokens=False).ids, self.end]
 
     def decode(self, tokens: list[int]) -> str:

@@ -15,6 +15,7 @@ later_wins_within: 0
 keep_english: 0
 keep_style: false
 label_smoothing: 0
+join_share: 0
 augment: false
 time_masking: 0.05
 length_pool: 1

@@ -21,6 +21,7 @@ later_wins_within: 0.1          # of the best validation WER, so that a few clip
 keep_english: 15.0              # how firmly standard English is held in place; 0 lets it go
 keep_style: true                # keep the model's case and punctuation where the corpus has none
 label_smoothing: 0.1
+join_share: 0.5                 # of the clips, joined to the one before so that the model learns long recordings
 augment: true                   # vary the speed, the formants and the noise
 time_masking: 0.05              # SpecAugment: the share of the speech to hide
 targets: !name:speechbrain_ext.text.targets.as_whisper_writes
@@ -29,18 +30,37 @@ targets: !name:speechbrain_ext.text.targets.as_whisper_writes
 
 # Decoding
 beam_size: 5                    # the saved model keeps it
-test_in_int8: true              # as `manyvoices transcribe` does where the CPU has it, in place of fp32
 loop_guard: true
 skip_silence: true              # a clip with no speech gets no text
 max_new_tokens: null            # null cuts no transcript short
-other_models: []                # further untuned models to compare, such as openai/whisper-small
 
-whisper: !name:speechbrain_ext.models.whisper.loading.load_whisper
+# Parts
+whisper: !apply:speechbrain_ext.models.whisper.loading.load_whisper
   source: !ref <base_model>
   fold_padding: !ref <fold_padding>
   lora_rank: !ref <lora_rank>
-  time_masking: !ref <time_masking>
+  fea_augment: !ref <fea_augment>
   gradient_checkpointing: !ref <gradient_checkpointing>
+
+modules:
+  whisper: !ref <whisper>
+
+wav_augment: !new:speechbrain.augment.augmenter.Augmenter
+  augment_prob: !ref <augment>
+  min_augmentations: 2
+  augmentations:
+    - !new:speechbrain_ext.training.augmentation.SpeedChange {percent: 15}
+    - !new:speechbrain_ext.training.augmentation.ColouredNoise {probability: 0.4, snr_low: 12, snr_high: 40}
+
+fea_augment: !new:speechbrain.augment.augmenter.Augmenter
+  enable_augmentations: [!ref <augment>, true]
+  min_augmentations: 2
+  augmentations:
+    - !new:speechbrain_ext.training.augmentation.VocalTractChange
+    - !new:speechbrain_ext.training.augmentation.TimeMask {share: !ref <time_masking>}
+
+lr_annealing: !new:speechbrain_ext.training.schedulers.LinearDecay
+  warmup_steps: !ref <warmup_steps>
 
 opt_class: !name:torch.optim.AdamW
   lr: !ref <lr>

@@ -34,9 +34,31 @@ targets: !name:speechbrain_ext.text.targets.as_whisper_writes
 beam_size: 1
 max_new_tokens: null            # null cuts no transcript short
 
-whisper: !name:speechbrain_ext.models.whisper.loading.load_whisper
+# From the training clips, or from the model to start from
+accents: !PLACEHOLDER
+revision: !PLACEHOLDER          # of the base model
+
+# Parts
+whisper: !apply:speechbrain_ext.models.whisper.loading.load_whisper
   source: !ref <base_model>
+  revision: !ref <revision>
   gradient_checkpointing: !ref <gradient_checkpointing>
+
+model: !new:speechbrain_ext.models.accent.model.AccentWhisper
+  whisper: !ref <whisper>
+  accents: !ref <accents>
+  stride: !ref <classifier_stride>
+  choice: !ref <accent_choice>
+
+modules:                        # one for each stage
+  classifier: !ref <model.classifier>
+  adaln: !ref <model.modulator>
+
+lr_annealing: !new:speechbrain_ext.training.schedulers.LinearDecay
+  warmup_share: !ref <warmup_share>
+
+lr_annealing_embeddings: !copy <lr_annealing>
+lr_annealing_classifier: !copy <lr_annealing>
 
 opt_class: !name:torch.optim.AdamW
   lr: !ref <lr>

@@ -11,6 +11,7 @@ lr_encoder: 5.0e-6
 max_grad_norm: 5.0
 newbob: true
 head_steps: 0
+join_share: 0
 time_masking: 0.0
 precision: fp32
 

@@ -3,7 +3,6 @@ extends: ../../../FLEURS/hubert_ctc/hparams/swahili.yaml
 output_folder: results/YECS/ctc_tags/hubert
 
 corpus: ./YECS                  # the folder that you downloaded, or any corpus with language tags
-tags_column: null
 systems: plain,tagged           # either can be run alone
 seeds: 1                        # more repeats both, with the next seeds
 normalizers: [tone_aware, tone_insensitive]

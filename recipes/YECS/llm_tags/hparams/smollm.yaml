@@ -3,7 +3,6 @@ extends: defaults.yaml
 output_folder: results/YECS/llm_tags/smollm
 
 corpus: ./YECS                  # the folder that you downloaded, or any corpus with language tags
-tags_column: null
 systems: plain,tagged           # either can be run alone
 seeds: 1                        # more repeats both, with the next seeds
 normalizers: [tone_aware, tone_insensitive]
@@ -27,6 +26,7 @@ lr_encoder: 1.0e-4
 warmup_steps: 30
 head_steps: 3000                # the projector learns alone for these steps, or three quarters of all
 speeds: [100]
+join_share: 0.5                 # of the clips, joined to the one before so that the model learns long recordings
 targets: !name:speechbrain_ext.text.targets.as_whisper_writes
   language: !ref <language>
   letters: !ref <letters>
@@ -35,15 +35,35 @@ targets: !name:speechbrain_ext.text.targets.as_whisper_writes
 beam_size: 1
 max_new_tokens: null            # null cuts no transcript short
 
-encoder: !name:speechbrain_ext.models.speech.loading.load_encoder
+# From the training clips
+languages: !PLACEHOLDER         # those that it tags
+tokens: !PLACEHOLDER            # those that the projector spots
+
+# Parts
+encoder: !apply:speechbrain_ext.models.encoders.loading.load_encoder
   source: !ref <base_model>
   freeze: !ref <freeze>
   gradient_checkpointing: !ref <gradient_checkpointing>
 
-text_model: !name:speechbrain_ext.models.speech_llm.load_llm
+text_model: !apply:speechbrain_ext.models.speech_llm.load_llm
   source: !ref <llm>
+  languages: !ref <languages>
   lora_rank: !ref <lora_rank>
   gradient_checkpointing: !ref <gradient_checkpointing>
+
+model: !new:speechbrain_ext.models.speech_llm.SpeechLLM
+  encoder: !ref <encoder>
+  text_model: !ref <text_model>
+  stack: !ref <stack>
+  tokens: !ref <tokens>
+
+modules:
+  model: !ref <model>
+
+lr_annealing: !new:speechbrain_ext.training.schedulers.LinearDecay
+  warmup_steps: !ref <warmup_steps>
+
+lr_annealing_encoder: !copy <lr_annealing>
 
 opt_class: !name:torch.optim.AdamW
   lr: !ref <lr>

@@ -8,5 +8,6 @@ lr: 1.0e-5
 epochs: 5
 batch_size: 32
 precision: bf16
+join_share: 0
 beam_size: 1
 max_new_tokens: 225

@@ -3,7 +3,6 @@ extends: ../../../CORAAL/whisper/hparams/tiny.yaml
 output_folder: results/YECS/whisper_tags/tiny
 
 corpus: ./YECS                  # the folder that you downloaded, or any corpus with language tags
-tags_column: null
 systems: plain,tagged           # either can be run alone
 seeds: 1                        # more repeats both, with the next seeds
 normalizers: [tone_aware, tone_insensitive]
@@ -24,3 +23,7 @@ later_wins_within: 0
 epochs: 4
 max_steps: null
 valid_every: null
+
+languages: !PLACEHOLDER         # those that it tags, from the training clips
+whisper:
+  languages: !ref <languages>

@@ -1,0 +1,1 @@
+"""Sound before any model: levelling, pauses, voice activity, and the windows that models take."""

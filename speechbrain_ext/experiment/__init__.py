@@ -1,0 +1,1 @@
+"""A whole run: its settings, folds, folder, leak checks, tests and report."""
