@@ -83,6 +83,8 @@ def test_a_run_has_one_wer(toy_options, tmp_path, monkeypatch):
         "output_folder": (out := tmp_path / "out"),
         "max_steps": 1,
         "skip_silence": False,
+        "language": "sw",  # an English model would withhold the text of noise
+        "normalizers": "strict",
         "keep_style": False,
     }
     results = run_experiment(WHISPER, "demo", **toy_options["CORAAL/whisper"] | options)

@@ -13,7 +13,8 @@ from test_torchrun import check_two_equal_one
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
-from speechbrain_ext.models.whisper import attention, decoder
+from speechbrain_ext.models.whisper import attention
+from speechbrain_ext.models.whisper import model as decoder
 
 GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="It needs a GPU.")
 DEVICES = ["cpu", pytest.param("cuda", marks=GPU)]

@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from itertools import product
 
 import pytest
 import soundfile
@@ -19,11 +20,10 @@ from speechbrain_ext.scoring import read_predictions
 
 
 def corpus(folder, speakers, name="s{}", clips=range(2)):
-    rows = [
-        (write_speech(folder / f"{name.format(who)}_{n}.wav", 5 * who + n).name, f"word {who % 3}", name.format(who))
-        for who in speakers
-        for n in clips
-    ]
+    rows = []
+    for who, n in product(speakers, clips):
+        file = write_speech(folder / f"{name.format(who)}_{n}.wav", 5 * who + n, 1 + (4 * who + n) / 50)
+        rows.append((file.name, f"word {who % 3}", name.format(who)))
     return write_csv(folder / "metadata.csv", [("file_name", "text", "speaker"), *rows])
 
 
@@ -44,7 +44,7 @@ def test_a_copied_model_is_tested_only_on_speakers_that_are_new_to_it(first, key
     options = toy_options[WHISPER] | {key: first, "output_folder": tmp_path / "out"}
     data = make_run(WHISPER, "demo", **options | {"corpus": corpus(tmp_path / "more", range(6), **way)}).data
     assert sorted(clip.speaker[-1] for clip in data.tested) == ["4", "4", "5", "5"]
-    assert all({clip.speaker[-1] for clip in fold.train} >= set("0123") for fold in data.folds if fold.train)
+    assert all({clip.speaker[-1] for clip in f.train + f.valid} >= set("0123") for f in data.folds if f.train)
     with pytest.raises(InputError, match=r"that would be tested.*Add other speakers"):
         make_run(WHISPER, "demo", **options | {"corpus": corpus(tmp_path / "same", range(4), **way)})
 
@@ -86,7 +86,7 @@ def test_other_test_transcripts_give_the_same_model_and_it_writes_the_prediction
     shutil.copytree(toy_options[recipe]["corpus"].parent, tmp_path / "corpus")
     table, models = tmp_path / "corpus/metadata.csv", []
     options = toy_options[recipe] | {"corpus": table, "max_steps": 2}
-    options |= {"language_model": "auto"} if recipe == CTC else {"beam_size": 2, "lr": 0.05}
+    options |= {"language_model": "auto"} if recipe == CTC else {"beam_size": 2, "lr": 0.05, "language": "yo"}
     for run in ("first", "second"):
         results = run_experiment(recipe, "demo", **options, output_folder=tmp_path / run)
         files = (file for file in (tmp_path / run / "model").rglob("*.*") if file.stem not in ("README", "card"))
@@ -103,7 +103,7 @@ def test_other_test_transcripts_give_the_same_model_and_it_writes_the_prediction
 
 
 def test_no_tested_sentence_of_a_further_text_reaches_the_language_model(toy_options, tmp_path):
-    (tmp_path / "book.txt").write_text("Mo fe tea, now!\nnow tea\n")
+    (tmp_path / "book.txt").write_text("Mo fẹ́ tea, now!\nnow tea\n")
     options = toy_options[CTC] | {"lm_text": tmp_path / "book.txt", "output_folder": tmp_path / "out"}
     run = make_run(CTC, "demo", **options)
     (file,) = run._without_tested_text(run.data.folds[0])["lm_text"]

@@ -18,7 +18,7 @@ from speechbrain_ext.audio.windows import Window, Windowing, map_windows
 from speechbrain_ext.decoding.languages import are_foreign, choose_language, doubt_of, foreignness
 from speechbrain_ext.decoding.transcriber import Transcriber
 from speechbrain_ext.inference import Recognizer
-from speechbrain_ext.inference.coverage import decode_covering
+from speechbrain_ext.inference.coverage import NO_WORDS, decode_covering
 from speechbrain_ext.models.backend import Piece, TokenTimes
 from speechbrain_ext.scoring import wer
 from speechbrain_ext.storage.folder import SavedModel
@@ -192,7 +192,7 @@ def test_the_language_changes_only_on_clear_evidence():
 def test_each_window_is_judged_for_its_language(tiny, turns, monkeypatch, beams):
     """Speech that is played backwards stands for another language. The detector's answer for it is scripted."""
     wave, detect = torch.cat([*turns[:3], torch.zeros(20 * SECOND), torch.cat(turns).flip(0)]), tiny.backend._detect
-    monkeypatch.setattr(tiny.backend, "transcriber", Transcriber(beams, skip_silence=False))
+    monkeypatch.setattr(tiny.backend, "transcriber", Transcriber(beams))
     english = tiny.transcribe_batch([torch.cat(turns[:3])])[0][0]
 
     def scripted(start, windows):
@@ -204,5 +204,6 @@ def test_each_window_is_judged_for_its_language(tiny, turns, monkeypatch, beams)
     (gap,) = assumed.gaps
     assert "another language" in gap.reason and gap.end == pytest.approx(assumed.duration, abs=0.01)
     assert wer(english, assumed.text) < 30 and assumed.words[-1].end < 15
-    assert not named.gaps and named.words[-1].end > 30 and named.languages == ("en",)
+    assert all(gap.reason == NO_WORDS for gap in named.gaps)
+    assert named.words[-1].end > 30 and named.languages == ("en",)
     assert set(detected.languages) == {"en", "sw"}

@@ -16,10 +16,9 @@ from speechbrain.utils.checkpoints import Checkpointer
 
 from data_prep import files
 from data_prep.errors import InputError
-from speechbrain_ext.experiment import faults
+from speechbrain_ext.experiment import faults, testing
 from speechbrain_ext.experiment.folder import RunFolder
 from speechbrain_ext.experiment.identity import Identity
-from speechbrain_ext.experiment.testing import Tester
 from speechbrain_ext.recipes import copy_recipe
 from speechbrain_ext.scoring import read_predictions
 from speechbrain_ext.training import checkpoints
@@ -98,7 +97,7 @@ def kill_at(moment, log):
 
     before(RecipeBrain, "optimizers_step", partial(count, "step"))
     before(RecipeBrain, "evaluate_batch", partial(count, "evaluation"))
-    before(Tester, "joined", partial(count, "evaluation"))
+    before(testing.Tester, "joined", partial(count, "evaluation"))
     before(checkpoints, "flush_to_disk", lambda file: file.stem != "weights" or count("write", file))
     before(files, "flush_to_disk", partial(count, "write"))
     before(shutil, "rmtree", partial(count, "delete"))

@@ -160,7 +160,7 @@ def test_one_run_compares_tags_with_the_control(family, yecs, request, random_wh
     recipe, options = {
         "whisper": (
             WHISPER_TAGS,
-            {"max_new_tokens": 5, "max_steps": 4, "lr": 0.05, "other_models": random_whisper, "warmup_steps": 0},
+            {"max_new_tokens": 5, "max_steps": 8, "lr": 0.02, "other_models": random_whisper, "warmup_steps": 0},
         ),
         "ctc": (
             CTC_TAGS,

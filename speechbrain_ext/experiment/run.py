@@ -67,6 +67,7 @@ class Run:
         if is_unknown and recipe.family in ("ctc", "llm"):
             hparams["language"] = AUTO
         self.trackers, self.notes, self.training = Trackers(), list(self.data.caveats), list[Outputs]()
+        self.as_tested: dict[str, str] = {}
 
     def check_settings(self) -> None:
         raise NotImplementedError
@@ -153,7 +154,7 @@ class Run:
             scored.results["regression"] = results = score_standard_english(predictions, self.scoring)
             self._write_predictions(predictions, results["normalizers"][0], "regression_")
         if precisions := sorted({found["precision"] for found in outputs if "precision" in found}):
-            self.hparams = self.hparams | {"eval_precision": ",".join(precisions)}
+            self.as_tested["eval_precision"] = ",".join(precisions)
         return scored
 
     def score_joined(self, scored: Scored, system: str, outputs: Iterable[Outputs], prefix: str = "joined_") -> None:
@@ -186,7 +187,7 @@ class Run:
     def _public_settings(self) -> dict[str, Any]:
         """For results and trackers, which others get to see. `hyperparams.yaml` has the whole paths."""
         names = list(scoring_options(self.hparams).conventions(()).normalizers(self.hparams["normalizers"]))
-        settings = (self.hparams | {"normalizers": names}).items()  # which may be callables
+        settings = (self.hparams | self.as_tested | {"normalizers": names}).items()  # which may be callables
         return public_settings({key: v for key, v in settings if isinstance(v, str | int | float | list | dict | None)})
 
     def write_results(self, scored: Scored) -> Results:
