@@ -74,12 +74,6 @@ def speaker_caveats(clips: list[Clip]) -> list[str]:
     ]
 
 
-def make_folds(
-    clips: list[Clip], folds: int | None, seed: int, stratify_by: str | None = "auto", split_by: str | None = "auto"
-) -> list[Fold]:
-    return split_corpus(clips, folds, seed, stratify_by, split_by).folds
-
-
 def split_corpus(
     clips: list[Clip],
     folds: int | None,

@@ -3,8 +3,10 @@
 One recipe can build on another: `from speechbrain_ext.recipes.CORAAL.whisper.train import WhisperBrain`.
 """
 
+import ast
 import json
 import re
+from itertools import accumulate
 from pathlib import Path
 
 from data_prep.errors import InputError
@@ -17,6 +19,7 @@ __path__ = [str(RECIPES)]
 SCRIPT = "train.py"
 LINK = re.compile(r"(?m)^(parent|extends): *(\S+)")
 INHERITED = "inherited"
+IMPORTS = ast.Import, ast.ImportFrom
 
 
 def recipe_folders() -> dict[str, Path]:
@@ -36,15 +39,17 @@ def find_recipe(name: str) -> Path:
     raise InputError(f"'{name}' is not a recipe. Give a folder with a {SCRIPT}, or one of: {', '.join(known)}.")
 
 
-def recipe_code(folder: Path) -> dict[str, Path]:
-    """Its `train.py`, and the modules beside it and the other recipes that it imports, by name."""
-    scripts = [(SCRIPT, folder / SCRIPT)]
-    for _, script in scripts:
-        for module in re.findall(r"(?m)^\s*(?:from|import) ([\w.]+)", read_text(script)):
-            name = module.removeprefix(f"{__name__}.").replace(".", "/") + ".py"
-            path = (RECIPES if module.startswith(__name__) else folder) / name
-            scripts += [(name, path)] if path.is_file() and (name, path) not in scripts else []
-    return dict(scripts)
+def recipe_code(folder: Path, yaml: str = "") -> dict[str, Path]:
+    """Its `train.py`, and the modules beside it and the other recipes that it or its YAML uses, by name."""
+    scripts, used = {}, ["train", *re.findall(r"!(?:new|name|apply|module):([\w.]+)", yaml)]
+    for dotted in used:
+        root, parts = RECIPES if dotted.startswith(__name__) else folder, dotted.removeprefix(f"{__name__}.").split(".")
+        for name in (stem + end for stem in accumulate(parts, "{}/{}".format) for end in (".py", "/__init__.py")):
+            if name not in scripts and (root / name).is_file():
+                scripts[name] = root / name
+                imports = (node for node in ast.walk(ast.parse(read_text(root / name))) if isinstance(node, IMPORTS))
+                used += [f"{getattr(node, 'module', '')}.{n.name}".lstrip(".") for node in imports for n in node.names]
+    return scripts
 
 
 def copy_recipe(recipe: Path, target: Path) -> None:

@@ -15,6 +15,7 @@ from data_prep.errors import InputError
 from data_prep.splits import split_corpus
 from speechbrain_ext.cli import main
 from speechbrain_ext.experiment.leaks import Learned
+from speechbrain_ext.experiment.settings import build_parts
 from speechbrain_ext.inference import Recognizer
 from speechbrain_ext.scoring import read_predictions
 
@@ -109,3 +110,27 @@ def test_no_tested_sentence_of_a_further_text_reaches_the_language_model(toy_opt
     (file,) = run._without_tested_text(run.data.folds[0])["lm_text"]
     with open(file) as text:
         assert text.read() == "now tea"
+
+
+def test_other_people_who_read_the_same_prompts_into_the_same_names_are_not_known(tmp_path):
+    files = [write_speech(tmp_path / f"s{who}/prompt.wav", 9 * who) for who in range(4)]
+    rows = [(file.relative_to(tmp_path), "the prompt", file.parent.name) for file in files]
+    clips = read(write_csv(tmp_path / "metadata.csv", [("file_name", "text", "speaker"), *rows]))
+    assert Learned.of_clips(clips[:1], by_speaker=True).known(clips, by_speaker=True) == {clips[0].id}
+
+
+def test_a_part_of_a_tuned_model_brings_its_record(first, toy_options, tmp_path):
+    (ngram := shutil.copytree(first, tmp_path / "model") / "ngram.arpa").write_text("\\data\\\n\\end\\\n")
+    options = {
+        "language_model": ngram,
+        "corpus": corpus(tmp_path / "more", range(6)),
+        "output_folder": tmp_path / "out",
+    }
+    assert {clip.speaker for clip in make_run(CTC, "demo", **toy_options[CTC] | options).data.tested} == {"s4", "s5"}
+
+
+def test_each_training_builds_its_own_parts_from_its_own_settings(toy_options, tmp_path):
+    (file := tmp_path / "mine.yaml").write_text("parent: demo.yaml\nwav_augment: !apply:torch.rand [1]")
+    run = make_run(WHISPER, file, **toy_options[WHISPER], output_folder=tmp_path / "out")
+    one, other = (build_parts(run.settings, run.hparams, {"lr": lr}) for lr in (0.5, 0.25))
+    assert one["wav_augment"] is not other["wav_augment"] and other["opt_class"].keywords["lr"] == 0.25

@@ -14,7 +14,7 @@ from data_prep.errors import InputError
 from data_prep.manifest import write_manifest
 from data_prep.readers import huggingface
 from data_prep.readers.coraal import MARKUP
-from data_prep.splits import make_folds, sample_across_speakers
+from data_prep.splits import sample_across_speakers, split_corpus
 
 
 def pack(archive, folder, *names):
@@ -171,7 +171,7 @@ def test_the_coraal_clips_are_downloaded_once_and_folded_by_site(publish):
     assert (clips[2].id, clips[2].speaker, clips[2].text) == ("utt_2_ATL_se1_ag2_m_01_1", "ATL_se1_ag2_m_01", "I AINT")
     assert clips[2].groups == {"site": "ATL", "socioeconomic_group": "1", "age_group": "2", "gender": "m"}
     assert clips[0].groups["socioeconomic_group"] == ""
-    for fold in make_folds(clips, None, 11):
+    for fold in split_corpus(clips, None, 11).folds:
         assert Counter(clip.groups["site"] for clip in fold.test) == dict.fromkeys(sites, 2)
     shutil.rmtree(source)
     assert read("CORAAL") == clips

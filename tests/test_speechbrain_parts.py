@@ -5,11 +5,24 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import speechbrain as sb
 import torch
-from conftest import CTC, RECIPE, RECIPES, ROOT, WHISPER, as_arguments, make_brain, read, run_experiment, write_files
+from conftest import (
+    CTC,
+    RECIPE,
+    RECIPES,
+    ROOT,
+    WHISPER,
+    as_arguments,
+    make_brain,
+    make_run,
+    read,
+    run_experiment,
+    write_files,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from speechbrain.dataio.dataset import DynamicItemDataset
@@ -20,6 +33,7 @@ from data_prep.errors import InputError
 from data_prep.manifest import write_manifest
 from data_prep.tables import read_table
 from speechbrain_ext.experiment.command_line import parse_command_line
+from speechbrain_ext.recipes import recipe_code
 from speechbrain_ext.training.schedulers import ScheduledOptimizer
 
 
@@ -59,6 +73,8 @@ train_logger: !new:speechbrain.utils.train_logger.FileTrainLogger {save_file: !r
     results = run_experiment(WHISPER, write_files(tmp_path, {"mine.yaml": yaml}) / "mine.yaml", **options)
     assert results["clips"] == 5 and [check["step"] for check in results["training"][0]["checks"]] == [2, 3]
     assert results["run"]["settings"]["corpus"] == "r.csv" and "step: 3" in (tmp_path / "out/mine.txt").read_text()
+    (fold,) = make_run(WHISPER, "full", **options | {"output_folder": tmp_path / "full"}).data.folds
+    assert [clip.id for clip in fold.test] == list(map(str, range(10, 15)))
     with pytest.raises(InputError, match="either a corpus, or"):
         run_experiment(WHISPER, "demo", **options, corpus=toy_corpus)
 
@@ -119,6 +135,9 @@ def test_each_kind_of_scheduler_sets_the_rate_and_resumes_at_any_step(make, expe
     [
         ("lr_anealing: null", [], "nothing reads 'lr_anealing'. Did you mean lr_annealing?"),
         ("head_steps: 3", [], "nothing reads 'head_steps'"),
+        ("model: 3", [], "nothing reads 'model'"),
+        ("tokens: 3", [], "nothing reads 'tokens'"),
+        ("", ["--train_logger=x"], "an object that the YAML file builds"),
         ("spare: 3\nother: !ref <spare>", [], "nothing reads 'spare'"),
         (CHANGES["a scheduler"], ["--warmup_steps=3"], "In the command line, nothing reads 'warmup_steps'"),
         ("lr_annealing: fast", [], "an object that the YAML file builds"),
@@ -140,6 +159,24 @@ def test_every_shipped_key_is_read_and_no_private_method_is_overridden(recipe):
     assert all(getattr(recipe_of(recipe).brain, name) is getattr(sb.Brain, name) for name in private)
 
 
+@pytest.mark.parametrize(("key", "value"), [("opt_class", "{weight_decy: 0.01}"), ("join_seconds", 60)])
+def test_a_part_that_cannot_work_is_refused_before_training(key, value, random_whisper, demo_clips):
+    with pytest.raises(InputError, match=key):
+        make_brain(WHISPER, demo_clips[:2], "reference", base_model=random_whisper, **{key: value})
+
+
+def test_a_runs_code_includes_what_its_script_and_its_yaml_use(tmp_path):
+    used = {
+        "train.py": "import os, a\nfrom pack import b",
+        "a.py": "",
+        "pack/b.py": "",
+        "noise.py": "import c",
+        "c.py": "",
+    }
+    write_files(tmp_path, used | {"unused.py": ""})
+    assert recipe_code(tmp_path, "wav_augment: !new:noise.Hiss").keys() == used.keys()
+
+
 def test_help_gives_a_model_no_other_models_licence(capsys):
     with pytest.raises(SystemExit):
         parse_command_line(["whisper_encoder", "--help"], ROOT / "recipes" / CTC)
@@ -155,3 +192,11 @@ def test_a_sweep_finds_its_best_trial_and_the_runs_compare(toy_options, tmp_path
     assert f"The best is {tmp_path}/trial" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
     main(["score", str(tmp_path / "trial0"), str(tmp_path / "trial1")])
     assert "trial1/fine_tuned" in (shown := capsys.readouterr().out) and "\nlr " in shown
+
+
+def test_a_run_resumes_from_a_save_folder_elsewhere(toy_options, tmp_path, capsys):
+    options = toy_options[WHISPER] | {"output_folder": tmp_path / "out", "save_folder": tmp_path / "scratch"}
+    with mock.patch.object(recipe_of(WHISPER).brain, "save_model", side_effect=SystemExit), pytest.raises(SystemExit):
+        run_experiment(WHISPER, "demo", **options)
+    run_experiment(WHISPER, "demo", **options)
+    assert "going on from step 4" in capsys.readouterr().out

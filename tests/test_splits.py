@@ -5,7 +5,11 @@ import pytest
 from data_prep.clips import Clip
 from data_prep.corpus import DEMO_FOLDER
 from data_prep.errors import InputError
-from data_prep.splits import make_folds
+from data_prep.splits import split_corpus
+
+
+def make_folds(*arguments, **options):
+    return split_corpus(*arguments, **options).folds
 
 
 def clips_of(speakers, each=3, **groups):

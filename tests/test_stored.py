@@ -133,6 +133,26 @@ def test_a_stopped_run_goes_on_from_its_checkpoint(runs, tmp_path, capsys):
     )
 
 
+@pytest.mark.slow
+def test_finished_folds_and_adapters_carry_over(runs, tmp_path, capsys, monkeypatch):
+    import torch
+    from stored.write_runs import FOLDS
+
+    from speechbrain_ext.training.brain import RecipeBrain
+
+    (checkpoint,) = (tmp_path / "runs/folds/save").rglob("*.pt")
+    weights, first_seen = torch.load(checkpoint)["weights"], {}
+
+    def note(brain, *_):
+        first_seen.setdefault(brain.name, [weight.detach().clone() for weight in brain.trained.weights])
+
+    monkeypatch.setattr(RecipeBrain, "on_fit_batch_start", note)
+    results = runs("runs/folds", *FOLDS)
+    assert list(first_seen) == ["Fold 2", "Fold 3", "Final model"] and "going on from step 2" in capsys.readouterr().out
+    assert all(now.equal(then) for now, then in zip(first_seen["Fold 2"], weights, strict=True))
+    assert results["clips"] == 6 and len(results["training"]) == 4
+
+
 def test_a_run_of_another_release_is_known_by_the_settings_that_both_have():
     from speechbrain_ext.experiment.identity import Identity
 

@@ -29,13 +29,15 @@ AT_LEAST_ONE = (
     "regression_clips", "seconds_per_pass", "seeds", "stack", "valid_every",
 )  # fmt: skip
 MAY_BE_NULL = ("regression_corpus", "stratify_by", "split_by", "features", "language_model", "start_from")
-OBJECTS = ("epoch_counter", "fea_augment", "lr_annealing", "lr_annealing_encoder", "wav_augment")
+OPTIONAL_OBJECTS = ("epoch_counter", "fea_augment", "lr_annealing", "lr_annealing_encoder", "wav_augment")
+OBJECTS = (*OPTIONAL_OBJECTS, "checkpointer", "head", "modules", "opt_class", "train_logger")
 UNLIMITED_IF_NULL = ("epochs", "max_new_tokens", "max_steps", "valid_every")
 MAY_BE_AUTO = ("folds", "max_steps", "seconds_per_pass")
 AUTO = "auto"
 COMMAND_LINE = "the command line"
 COMMENT_ON_A_TAG = re.compile(r"(!(?:new|name|apply):\S+)[ \t]+#.*")
 """ruamel writes what follows one as invalid YAML."""
+PIPELINE_ITEMS = re.compile(r"(?:(?<=takes)|(?<=provides))\([^()]*\)|\[\"id\", [^][]*\]")
 DEFAULTS = Path(__file__).with_name("defaults.yaml")
 Layers = list[tuple[str, list[str], set[str]]]
 """From the first parent to the command line: each one's name, the keys that it sets, and those read by then."""
@@ -80,12 +82,16 @@ def parse_command_line(arguments: Sequence[str], recipe_folder: Path) -> Setting
 
 
 def _names_in(scripts: Iterable[Path]) -> set[str]:
-    """A script reads a key as an attribute, or by a string."""
-    named = ast.Attribute, ast.Constant
-    nodes = (node for script in scripts for node in ast.walk(ast.parse(read_text(script), script)))
-    return {
-        str(node.attr if isinstance(node, ast.Attribute) else node.value) for node in nodes if isinstance(node, named)
-    }
+    """A script reads a key as an attribute of `hparams`, which it may have renamed, or by a string."""
+    names = set()
+    for script in scripts:
+        for node in ast.walk(ast.parse(PIPELINE_ITEMS.sub("()", read_text(script)), script)):
+            match node:
+                case ast.Attribute(ast.Name("self" | "batch")):
+                    pass
+                case ast.Attribute(ast.Name() | ast.Attribute(attr="hparams"), name) | ast.Constant(str(name)):
+                    names.add(name)
+    return names
 
 
 def referred_to(tree: Mapping[str, Any], keys: Iterable[str]) -> set[str]:
@@ -203,7 +209,7 @@ def _expected(key: str, default: Any, value: Any) -> str | None:
         return None if _is_a(value, int | float) and value < 0 else "a number below 0"
     if isinstance(default, float):
         return None if _is_a(value, int | float) and value >= 0 else "a number of 0 or more"
-    if value is None and key not in (*MAY_BE_NULL, *OBJECTS) and default is not None:
+    if value is None and key not in (*MAY_BE_NULL, *OPTIONAL_OBJECTS) and default is not None:
         return "given a value"
     return None
 

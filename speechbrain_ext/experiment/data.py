@@ -23,7 +23,7 @@ from data_prep.splits import (
     sample_across_speakers,
     split_corpus,
 )
-from speechbrain_ext.experiment.leaks import Learned
+from speechbrain_ext.experiment.leaks import STARTING_POINTS, Learned
 from speechbrain_ext.progress import say
 from speechbrain_ext.scoring.word_list import WordLists, make_word_list
 
@@ -38,7 +38,7 @@ RESERVED = ("regression", "untranscribed", "joined", SEEN_SPEAKERS)
 class RunData:
     def __init__(self, hparams: dict[str, Any], label_clips: Callable[..., list[Clip]], for_training: bool) -> None:
         self.hparams = {key: hparams[key] for key in SETTINGS}  # it is sent to the other processes
-        models = [hparams["base_model"], hparams.get("start_from"), *hparams["other_models"].values()]
+        models = [*map(hparams.get, STARTING_POINTS), *hparams["other_models"].values()]
         self.learned, self.caveats = Learned.of_models([*models, *as_list(hparams["evaluate"])])
         manifests = {part: hparams[f"{part}_csv"] for part in PARTS if hparams[f"{part}_csv"]}
         say(f"Reading {', '.join(manifests.values()) or hparams['corpus']}")
@@ -49,7 +49,7 @@ class RunData:
         self.standard = self._read_standard_english()
         further = self._read_further_tests().items()
         self.further_tests = {name: label_clips(hparams, clips, False) for name, clips in further}
-        known = self._known(self.clips)
+        self.known = known = self._known(self.clips)
         split = _split(self.clips, hparams, for_training, known)
         self.folds = [
             replace(fold, test=self._unknown(fold.test, known, "the corpus's test part")) for fold in split.folds

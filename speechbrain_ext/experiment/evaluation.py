@@ -14,6 +14,8 @@ from speechbrain_ext.reporting.wording import AFTER, BEFORE
 from speechbrain_ext.scoring.results import Scored
 from speechbrain_ext.storage.folder import SavedModel, find_tuned_model
 
+SAVED_WITH_A_MODEL = ("min_logp", "searcher", "search", "language_model", "lm_text", "rescorer")
+
 
 class Evaluation(Run):
     trains = False
@@ -23,6 +25,8 @@ class Evaluation(Run):
         output = Path(self.hparams["output_folder"])
         if any(output.resolve() == model.folder.parent for model in self.models.values()):
             self.hparams["output_folder"] = str(output / "evaluation")
+        if fixed := [key for key in SAVED_WITH_A_MODEL if self.settings.is_given(key)]:
+            raise InputError(f"--evaluate searches as the model's decoder.json says. Leave out {', '.join(fixed)}.")
         # A model decodes as it was saved, unless the user says otherwise.
         chosen = {"beam_size": self.hparams.get("beam_size"), **decoding_options(self.hparams)}
         self.options = {key: value for key, value in chosen.items() if self.settings.is_given(key)}

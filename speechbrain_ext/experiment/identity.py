@@ -44,9 +44,8 @@ class Identity:
     @classmethod
     def of(cls, settings: Settings) -> Identity:
         written = {key: as_data(value) for key, value in parse(settings.yaml).items() if key not in MAY_CHANGE}
-        scripts = {
-            name: ast.dump(ast.parse(read_text(file))) for name, file in recipe_code(settings.recipe_folder).items()
-        }
+        files = recipe_code(settings.recipe_folder, settings.yaml)
+        scripts = {name: ast.dump(ast.parse(read_text(file))) for name, file in files.items()}
         code = {name: hashlib.sha256(script.encode()).hexdigest() for name, script in scripts.items()}
         return cls(written, {}, code, version("manyvoices"), list(filter(settings.is_given, written)))
 
@@ -55,10 +54,8 @@ class Identity:
         keys, code = list(self.settings | earlier.settings), self.code
         if self.release != earlier.release:
             ours = [key for key, value in earlier.settings.items() if ":speechbrain_ext." in json.dumps(value)]
-            keys, code = (
-                [key for key in self.settings if key in (*earlier.settings, *self.given) and key not in ours],
-                {},
-            )
+            keys = [key for key in self.settings if key in (*earlier.settings, *self.given) and key not in ours]
+            code = {}
         changes = [
             f"{key} was {_shown(earlier.settings.get(key))} and is now {_shown(self.settings.get(key))}"
             for key in keys

@@ -16,10 +16,13 @@ from speechbrain_ext.storage.folder import SavedModel, find_tuned_model
 from speechbrain_ext.storage.integrity import LEARNED_FROM
 from speechbrain_ext.text.normalizers import normalize_all
 
+STARTING_POINTS = ("base_model", "start_from", "llm", "rescorer", "language_model")
+"""The settings that may name a tuned model, or a part of one, that a new model is built on."""
+
 
 @dataclass(frozen=True)
 class Learned:
-    """Short hashes. A clip is known by its audio under any name, or by its name, length and text in any format."""
+    """Short hashes. A clip is known by its audio under any name, or by its speaker, name, length and text."""
 
     audio: set[str] = field(default_factory=set)
     clips: set[str] = field(default_factory=set)
@@ -60,9 +63,8 @@ class Learned:
         """The ids of the clips that it has learned, and of all other clips by their speakers."""
         if not self:
             return set()
-        same = [
-            c for c, audio in zip(clips, _audio(clips), strict=True) if audio in self.audio or _name(c) in self.clips
-        ]
+        pairs = zip(clips, _audio(clips), strict=True)
+        same = [c for c, audio in pairs if audio in self.audio or self.clips & {_name(c), _name(c, speaker=False)}]
         speakers = _speakers(same if count_speakers(clips) >= MIN_SPEAKERS else ())
         speakers |= self.speakers if by_speaker_name else set()
         return {clip.id for clip in same} | {clip.id for clip in clips if by_speaker and _speakers([clip]) & speakers}
@@ -90,8 +92,9 @@ def _audio(clips: Sequence[Clip]) -> list[str]:
     return [_hashed(f"{content(clip.wav)} {clip.segment}") for clip in clips]
 
 
-def _name(clip: Clip) -> str:
-    return _hashed(f"{clip.wav.name} {clip.duration:.1f} {clip.text}")
+def _name(clip: Clip, speaker: bool = True) -> str:
+    """Speakers often read the same prompts into files of the same names. Older accent models left the speaker out."""
+    return _hashed(f"{clip.speaker}/" * speaker + f"{clip.wav.name} {clip.duration:.1f} {clip.text}")
 
 
 def _speakers(clips: Iterable[Clip]) -> set[str]:

@@ -49,9 +49,10 @@ class Run:
         self.started, self.recipe, self.settings = time.monotonic(), recipe, settings
         self.hparams = hparams = plain_settings(settings, "transcriber")
         if manifests := [hparams[f"{part}_csv"] for part in PARTS if hparams[f"{part}_csv"]]:
-            if settings.layer_of("corpus") >= max(settings.layer_of(f"{part}_csv") for part in PARTS):
+            if settings.layer_of("corpus") >= (layer := max(settings.layer_of(f"{part}_csv") for part in PARTS)):
                 raise InputError("Pass either a corpus, or train_csv, valid_csv and test_csv.")
             hparams["corpus"] = manifests[0]
+            hparams["folds"] = None if settings.layer_of("folds") < layer else hparams["folds"]
         self.check_settings()
         check_trackers(hparams)
         scoring_options(hparams)
@@ -79,8 +80,12 @@ class Run:
         hparams = self.hparams
         with faults.explained(hparams), self.folder, self.trackers:
             self.revisions = distributed.on_main(revisions)(hparams)
-            identity = replace(self.identity, contents=self.data.fingerprints | self.revisions)
-            began = self.folder.start(identity, self.settings.yaml, recipe_code(self.settings.recipe_folder))
+            # Earlier releases tested clips that a model had learned, so their folds cannot be mixed with today's.
+            known = {"the test folds": str(len(self.data.known))} if self.data.known and self.trains else {}
+            identity = replace(self.identity, contents=self.data.fingerprints | self.revisions | known)
+            began = self.folder.start(
+                identity, self.settings.yaml, recipe_code(self.settings.recipe_folder, self.settings.yaml)
+            )
             if results := self.folder.finished_results():
                 ending = "This run was finished before, and is left as it is"
             else:

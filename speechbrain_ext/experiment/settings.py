@@ -13,6 +13,7 @@ from ruamel.yaml.comments import CommentedSeq
 
 from data_prep.errors import InputError
 from data_prep.reading import as_list
+from speechbrain_ext.audio.windows import LONGEST_SECONDS
 from speechbrain_ext.experiment.command_line import AUTO, Settings, as_data, dump, parse, referred_to
 from speechbrain_ext.hardware import with_hardware
 from speechbrain_ext.models.tensors import reseed
@@ -23,6 +24,9 @@ from speechbrain_ext.text.languages import is_english
 from speechbrain_ext.text.normalizers import normalizers_for
 
 BUILT = re.compile(r"!new:|!apply:speechbrain|!PLACEHOLDER")
+HARDWARE = ("device", "precision", "eval_precision", "seconds_per_pass")
+DECIDED = (*HARDWARE, "language", "folds", "normalizers", "features", "other_models", "max_grad_norm", "output_folder")
+"""All else is built anew for each training, so that no fold gets another's objects."""
 
 
 def plain_settings(settings: Settings, *parts: str, **overrides: Any) -> dict[str, Any]:
@@ -50,14 +54,21 @@ def plain_settings(settings: Settings, *parts: str, **overrides: Any) -> dict[st
 def build_parts(settings: Settings, plain: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """All that one training needs. Each module that the YAML names has its own `layout`, by which it can be saved."""
     reseed(str((plain | overrides)["seed"]))  # type: ignore[operator]
-    hparams = _load(tree := parse(settings.yaml), overrides)
+    hparams = _load(tree := parse(settings.yaml), {**{key: plain[key] for key in HARDWARE}, **overrides})
     resolved = parse(resolve_references(dump(tree)).getvalue())
     for key, part in hparams.items():
         if isinstance(part, torch.nn.Module):
             part.layout = as_data(resolved[key])
-    hparams |= {**plain, **overrides}
+    hparams |= {**{key: plain[key] for key in DECIDED}, **overrides}
     if not (hparams["max_steps"] or hparams["epochs"] or hparams["epoch_counter"]):
         raise InputError("Training needs an end. Pass --max_steps or --epochs.")
+    if hparams["join_seconds"] > LONGEST_SECONDS:
+        raise InputError(f"join_seconds may be {LONGEST_SECONDS} at most, which is the longest window of any model.")
+    for key in filter(lambda key: key.endswith("opt_class"), hparams):
+        try:
+            hparams[key]([torch.zeros(1, requires_grad=True)])
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{key} does not make an optimiser: {error}.") from error
     return hparams
 
 

@@ -24,7 +24,7 @@ from speechbrain_ext.experiment.command_line import Settings, parse_command_line
 from speechbrain_ext.experiment.data import PARTS
 from speechbrain_ext.experiment.evaluation import Evaluation
 from speechbrain_ext.experiment.folder import LEFT_OUT, SAVE, file_name, write_model
-from speechbrain_ext.experiment.leaks import Learned
+from speechbrain_ext.experiment.leaks import STARTING_POINTS, Learned
 from speechbrain_ext.experiment.migration import migrate_checkpoints
 from speechbrain_ext.experiment.recipe import Hparams, Recipe
 from speechbrain_ext.experiment.run import Outputs, Run
@@ -84,9 +84,8 @@ class Experiment(Run):
         hardware = f"{hparams['base_model']} on {hparams['device']}{processes}, training in {hparams['precision']}"
         say("\n".join([*data.notes, plan, hardware, *self.notes]))
         if len(self.variants) > 1 and not self.folder.saved(self._name(1, next(iter(self.variants)))):
-            self._prepare(
-                self._name(1, self.saved_variant), self.saved_variant, data.folds[0], "fold1"
-            )  # to fail early
+            # A fault in the last variant should show before the first has trained.
+            self._prepare(self._name(1, self.saved_variant), self.saved_variant, data.folds[0], "fold1")
         trained = self._train_folds()
         facts, options = trained[-1].get("facts", hparams), decoding_options(hparams)
         untuned = partial(self.test_untuned, BEFORE, facts["base_model"], facts["language"], options, "untuned")
@@ -173,7 +172,7 @@ class Experiment(Run):
 
     def _save(self, brain: RecipeBrain, variant: str, clips: list[Clip], model: Path) -> Outputs:
         learned = Learned.of_clips(clips, self.data.is_split_by_speaker)
-        inherited, _ = Learned.of_models([self.hparams["base_model"], self.hparams.get("start_from")])
+        inherited, _ = Learned.of_models(map(self.hparams.get, STARTING_POINTS))
         brain.facts["clip_seconds"] = usual_seconds([clip.duration for clip in clips])
         write_model(model, brain, learned | inherited)
         chosen = {"chosen_step": brain.history.best.step, "tuned": brain.tuned}
@@ -181,8 +180,9 @@ class Experiment(Run):
 
     def _checkpoints(self, name: str) -> Path:
         """A `save_folder` elsewhere may serve other runs too."""
-        folder, own = Path(self.hparams["save_folder"]), self.folder.path / SAVE
-        return folder / file_name(name if folder == own else f"{name} {on_main(lambda: self.folder.run['began'])()}")
+        if (folder := Path(self.hparams["save_folder"])) != self.folder.path / SAVE:
+            name += " " + self.folder.once("began", on_main(lambda: self.folder.run))["began"]
+        return folder / file_name(name)
 
     def _prepare(self, name: str, variant: str, fold: Fold, manifests: str) -> RecipeBrain:
         """Nothing of the test part reaches it."""

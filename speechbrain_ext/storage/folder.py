@@ -96,14 +96,15 @@ def find_tuned_model(source: str | Path | None) -> SavedModel | None:
     """The model that a recipe saved, if `source` is one, its run, or one of its parts such as `encoder/`."""
     from huggingface_hub import hf_hub_download
 
-    if not source:
+    if not source or not isinstance(source, str | Path):
         return None
     if (path := Path(source).expanduser()).exists():
-        places = [path, path / "model", *[path.resolve().parent] * (path.resolve().name in PARTS)]
+        places = [path, path / "model", *[path.resolve().parent] * (path.resolve().name in (*PARTS, *NGRAMS))]
         return next((find_model(place) for place in places if (place / FACTS).is_file()), None)
-    with suppress(OSError, ValueError):
-        hf_hub_download(str(source), FACTS)
-        return find_model(source)
+    for file in (FACTS, f"model/{FACTS}") if "/" in str(source) else ():
+        with suppress(OSError, ValueError):
+            hf_hub_download(str(source), file)
+            return find_model(source)
     return None
 
 
