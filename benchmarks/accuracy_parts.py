@@ -10,7 +10,7 @@ import time
 from benchmarks.recipe import WHISPER, recipe_brain, saved, texts
 from data_prep.clips import Clip
 from data_prep.corpus import read_corpus
-from data_prep.splits import make_folds, sample_across_speakers
+from data_prep.splits import sample_across_speakers, split_corpus
 from speechbrain_ext.hardware import tune_cpu_memory
 from speechbrain_ext.progress import console, quiet_libraries
 from speechbrain_ext.scoring import wer
@@ -39,7 +39,7 @@ def main() -> None:
     console.quiet = True
     clips, (standard, _) = read_corpus(options.corpus).clips, halves(read_corpus(options.standard).clips)
     sample = sample_across_speakers(clips, CLIPS, SEED)
-    fold = make_folds(sample, 5, SEED)[0]
+    fold = split_corpus(sample, 5, SEED).folds[0]
     speakers = {clip.speaker for clip in fold.valid}
     valid = [clip for clip in clips if clip.speaker in speakers]
     print(f"| Variant | WER | Greedy | Standard English | Commas in it | CPU seconds |\n{'| --- ' * 6}|")

@@ -5,7 +5,7 @@ import argparse
 from benchmarks.folding_accuracy import paired
 from benchmarks.recipe import PLAIN_TRAINING, WHISPER, recipe_brain, saved, texts
 from data_prep.corpus import read_corpus
-from data_prep.splits import make_folds
+from data_prep.splits import split_corpus
 from speechbrain_ext.hardware import tune_cpu_memory
 from speechbrain_ext.progress import console, quiet_libraries
 
@@ -18,7 +18,7 @@ def main() -> None:
     tune_cpu_memory()
     quiet_libraries()
     console.quiet = True
-    (fold,) = make_folds(read_corpus(options.corpus).clips, folds=1, seed=11)
+    (fold,) = split_corpus(read_corpus(options.corpus).clips, folds=1, seed=11).folds
     schedule = "--lr=2e-5", "--max_steps", str(options.steps), "--warmup_steps", str(options.steps // 10)
     found = {}
     for trained, folds in (("padded", "false"), ("folded", "true")):

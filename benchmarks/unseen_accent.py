@@ -9,7 +9,7 @@ import argparse
 from benchmarks.recipe import ACCENTS, recipe_brain, recipe_of, saved, texts
 from data_prep.clips import Clip
 from data_prep.corpus import read_corpus
-from data_prep.splits import make_folds, sample_across_speakers
+from data_prep.splits import sample_across_speakers, split_corpus
 from speechbrain_ext.hardware import tune_cpu_memory
 from speechbrain_ext.models.accent.model import CHOICES
 from speechbrain_ext.progress import console, quiet_libraries
@@ -38,7 +38,7 @@ def main() -> None:
     print(f"| Strict WER | Untuned | Change: {' | '.join(CHOICES)} |\n{'| --- ' * (2 + len(CHOICES))}|")
     untuned = recipe_brain(ACCENTS, clips, "tiny_en", *further)
     clips, base = recipe_of(ACCENTS).label_clips(vars(untuned.hparams), clips, True), saved(untuned)
-    fold = make_folds(clips, folds=None, seed=untuned.hparams.seed)[0]
+    fold = split_corpus(clips, folds=None, seed=untuned.hparams.seed).folds[0]
     for accent in untuned.model.accents:
         brain = recipe_brain(ACCENTS, fold.train, "tiny_en", *further, "--leave_out", accent)
         brain.train()

@@ -60,7 +60,7 @@ def own_split_names(clips: list[Clip]) -> Callable[[Clip], str | None] | None:
     return (lambda clip: parts[clip.groups.get("split", "")]) if has_split else None
 
 
-def count_speakers(clips: list[Clip]) -> int:
+def count_speakers(clips: Collection[Clip]) -> int:
     return len({clip.speaker for clip in clips} - {""})
 
 

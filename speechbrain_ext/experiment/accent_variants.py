@@ -51,7 +51,7 @@ def compare_accents(tester: Tester, clips: list[Clip], system: str) -> Columns:
         return info
 
     def transcribe_as(accents: list[str]) -> list[str]:
-        known, texts = {name.casefold(): name for name in model.accents}, {}
+        known, texts = {name.casefold(): name for name in model.accents}, dict[str, str]()
         for accent in dict.fromkeys(accents):
             own = [clip for clip, name in zip(clips, accents, strict=True) if name == accent]
             transcripts = tester(own, accent=known.get(accent.casefold(), ""))

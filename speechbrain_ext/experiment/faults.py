@@ -12,7 +12,8 @@ from data_prep.errors import InputError
 
 NO_MEMORY = ("can't allocate memory", "not enough memory", "out of memory", "bad_alloc", "ALLOC_FAILED")
 # safetensors and tokenizers report these in exceptions of their own. torch says only that its archive is cut short.
-NO_ROOM = (*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "unexpected pos", "PytorchStreamWriter failed")
+CUT_SHORT = ("unexpected pos", "PytorchStreamWriter failed", "iostream error")
+NO_ROOM = (*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), *CUT_SHORT)
 LOST_PROCESS = ("gloo", "NCCL", "Connection closed by peer", "Connection reset by peer")
 
 

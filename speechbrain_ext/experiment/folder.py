@@ -159,6 +159,11 @@ def write_model(path: Path, brain: RecipeBrain, learned: Learned) -> None:
             flush_to_disk(file)
 
 
+@on_main
+def remove_folder(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+
+
 def file_name(name: str) -> str:
     """Two names may differ only in signs or in case."""
     return f"{re.sub(r'[^a-z0-9]+', '_', name.lower())[:60]}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"

@@ -114,7 +114,7 @@ class Run:
     def test(self, tester: Tester, clips: list[Clip], system: str, joined_minutes: float) -> Outputs:
         """A tuned model's."""
         started, columns = time.monotonic(), self.recipe.test(tester, clips, system)
-        outputs = {
+        outputs: Outputs = {
             "test": columns,
             "precision": tester.recognizer.precision,
             "test_seconds": time.monotonic() - started,

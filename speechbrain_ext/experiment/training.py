@@ -1,7 +1,6 @@
 """A whole training run: each variant on each fold, the tests of what they saved, and the final model."""
 
 import gc
-import shutil
 import signal
 import statistics
 import sys
@@ -23,7 +22,7 @@ from data_prep.tables import write_table
 from speechbrain_ext.experiment.command_line import Settings, parse_command_line
 from speechbrain_ext.experiment.data import PARTS
 from speechbrain_ext.experiment.evaluation import Evaluation
-from speechbrain_ext.experiment.folder import LEFT_OUT, SAVE, file_name, write_model
+from speechbrain_ext.experiment.folder import LEFT_OUT, SAVE, file_name, remove_folder, write_model
 from speechbrain_ext.experiment.leaks import STARTING_POINTS, Learned
 from speechbrain_ext.experiment.migration import migrate_checkpoints
 from speechbrain_ext.experiment.recipe import Hparams, Recipe
@@ -115,7 +114,7 @@ class Experiment(Run):
                 if is_kept:
                     train()  # an earlier release tested a model before it saved it
                 else:
-                    on_main(shutil.rmtree)(model, ignore_errors=True)
+                    remove_folder(model)
                 self.training.append(outputs[-1]["training"])
                 self._take_note(outputs[-1], variant)
             if len(folds) > 1:
@@ -166,7 +165,7 @@ class Experiment(Run):
             return {"training": record, "unfit": unfit, "notes": brain.notes, "facts": brain.facts}
 
         trained = self.folder.once(f"trained {name}", train)
-        on_main(shutil.rmtree)(self._checkpoints(name), ignore_errors=True)
+        remove_folder(self._checkpoints(name))
         gc.collect()  # a Brain refers to itself, and the next one needs its memory
         return trained
 
@@ -189,8 +188,8 @@ class Experiment(Run):
         on_main((checkpoints := self._checkpoints(name)).mkdir)(parents=True, exist_ok=True)
         clips = self.data.clips if migrate_checkpoints(checkpoints) else fold.train
         with collection_paused():
-            own = {f"{part}_csv": self.folder.write_manifest(f"{manifests}/{part}", vars(fold)[part]) for part in PARTS}
-        own |= {"corpus_size": len(self.data.clips), "train_logger": None, **self._without_tested_text(fold)}
+            csvs = {f"{p}_csv": self.folder.write_manifest(f"{manifests}/{p}", vars(fold)[p]) for p in PARTS}
+        own = {**csvs, "corpus_size": len(self.data.clips), "train_logger": None, **self._without_tested_text(fold)}
         brain = self.recipe.prepare(self.settings, self.hparams, own | self.variants[variant], clips, name)
         brain.checkpointer.checkpoints_dir, brain.hparams.train_logger = checkpoints, self.train_logger
         return brain
@@ -211,9 +210,8 @@ class Experiment(Run):
         """Which test sentences also occur in their fold's training, or in that of the model that it started from."""
         marks: list[str] = []
         for fold in self.data.folds:
-            own = sentences_in_training(
-                *([clip.text for clip in part] for part in (fold.train, fold.test)), self.normalizer
-            )
+            trained, tested = ([clip.text for clip in part] for part in (fold.train, fold.test))
+            own = sentences_in_training(trained, tested, self.normalizer)
             known = self.data.learned.knows_sentences(fold.test)
             marks += ["yes" if is_known else mark for mark, is_known in zip(own, known, strict=True)]
         return {"test": {IN_TRAINING: marks}, "standard": {}}

@@ -31,6 +31,8 @@ class RecipeBrain(sb.Brain):
     batch and takes its shard of it.
     """
 
+    step: int
+
     def __init__(self, hparams: dict[str, Any], datasets: Datasets, name: str = "Training") -> None:
         options = {"distributed_backend": distributed.backend_for(hparams["device"]), "find_unused_parameters": True}
         super().__init__(hparams["modules"], hparams["opt_class"], hparams, options, hparams["checkpointer"])

@@ -97,7 +97,7 @@ class EncoderFeed:
         self.speeds = [100] if encoder.lasting_freeze == "encoder" else speeds
         self.head_steps, self.downsampling = head_steps, downsampling
 
-    def divide(self, weights: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+    def divide(self, weights: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         """Those outside the encoder, and those inside."""
         own = set(self.encoder.parameters())
         return [weight for weight in weights if weight not in own], [weight for weight in weights if weight in own]

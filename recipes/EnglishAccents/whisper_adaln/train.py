@@ -195,8 +195,8 @@ RECIPE = Recipe(
     dataio_prepare,
     derive_settings,
     variants=lambda hparams: accent_variants.with_control(hparams, hparams["control"]),
-    label_clips=lambda hparams, *own: accent_variants.with_accents(
-        *own, hparams["accent_column"], hparams["accent_bands"]
+    label_clips=lambda hparams, clips, for_training: accent_variants.with_accents(
+        clips, for_training, hparams["accent_column"], hparams["accent_bands"]
     ),
     test=accent_variants.compare_accents,
     conclusions=accent_variants.against_control,
