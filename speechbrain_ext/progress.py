@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 LOG_EVERY_SECONDS = 30
 NOISY_LOGGERS = ("transformers.modeling_utils", "speechbrain.utils.train_logger")
@@ -25,24 +25,26 @@ def clock(seconds: float) -> str:
 
 
 @contextmanager
-def progress(title: str | None, total: int) -> Iterator[Callable[[int], None]]:
+def progress(title: str | None, total: int | Callable[[], int]) -> Iterator[Callable[[int], None]]:
     """A bar with the time remaining, or an occasional line where the output is not a terminal. No title is silent."""
     if not title:
         yield lambda count: None
         return
-    columns = TextColumn(title, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "left"
-    logged, done, done_when_logged = time.monotonic(), 0, 0
+    columns = TextColumn(title, markup=False), BarColumn(), MofNCompleteColumn(), "{task.fields[left]}"
+    started = logged = time.monotonic()
+    done, whole = 0, total if callable(total) else lambda: total
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(title, total=total)
+        task = bar.add_task(title, total=whole(), left="")
 
         def advance(count: int) -> None:
-            nonlocal done, logged, done_when_logged
-            done += count
-            bar.advance(task, count)
-            if not console.is_terminal and (now := time.monotonic()) - logged > LOG_EVERY_SECONDS and done < total:
-                left = (total - done) * (now - logged) / (done - done_when_logged)  # by the latest pace
-                say(f"  {title}: {done}/{total}, {clock(left)} left")
-                logged, done_when_logged = now, done
+            nonlocal done, logged
+            done, now = done + count, time.monotonic()
+            # By the mean pace, since the latest may be that of a pause for validation.
+            left = f"{clock((whole() - done) * (now - started) / max(done, 1))} left"
+            bar.update(task, completed=done, total=whole(), left=left)
+            if not console.is_terminal and now - logged > LOG_EVERY_SECONDS and done < whole():
+                say(f"  {title}: {done}/{whole()}, {left}")
+                logged = now
 
         yield advance
 

@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from data_prep.errors import exit_on_user_errors
 
-COMMANDS = ("prepare", "recipes", "train", "score", "transcribe", "export", "serve", "push")
+COMMANDS = ("prepare", "adapt", "recipes", "train", "score", "transcribe", "export", "serve", "push")
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -1,4 +1,4 @@
-"""What several commands share: the options that open a model, whole numbers, and optional packages."""
+"""What several commands share: the options that read a corpus or open a model, whole numbers, and optional packages."""
 
 import argparse
 import gc
@@ -10,6 +10,31 @@ from data_prep.errors import InputError
 
 if TYPE_CHECKING:
     from speechbrain_ext.inference import Recognizer
+
+
+def define_reading_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading").add_argument
+    for name in ("audio", "text", "speaker", "id", "tags"):
+        add(f"--{name}_column", metavar="NAME", help="if it does not have a usual name")
+    add("--subset", metavar="NAME", help="the configuration of a Hub data set, or FLEURS languages: sw_ke,yo_ng")
+    add(
+        "--tiers",
+        metavar="NAME[=SPEAKER],...",
+        default="",
+        help="the ELAN or TextGrid tiers that hold speech; * is any text, and type:NAME is an ELAN type",
+    )
+    add("--spoken_brackets", metavar="KINDS", help="brackets that hold spoken words: square,round,angle,curly,slash")
+    add("--skip_problems", action="store_true", help="leave out the clips that have a problem, and list them")
+
+
+def define_split_options(group: argparse._ArgumentGroup) -> None:
+    group.add_argument(
+        "--split_by",
+        metavar="COLUMN",
+        default="auto",
+        help="keep each of its values, as each speaker, in one part; 'own' keeps a corpus's split that shares speakers",
+    )
+    group.add_argument("--seed", type=at_least(0), default=11)
 
 
 def define_model_options(parser: argparse.ArgumentParser) -> None:

@@ -1,10 +1,11 @@
 """Check a corpus, split it, and write its manifests. The corpus's own files are never changed."""
 
 import argparse
+import shlex
 from pathlib import Path
 
 from data_prep.reading import ReadOptions
-from speechbrain_ext.cli.options import at_least
+from speechbrain_ext.cli.options import at_least, define_reading_options, define_split_options
 
 
 def define(parser: argparse.ArgumentParser) -> None:
@@ -12,34 +13,16 @@ def define(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="SOURCE", help="a table, a folder, a tar archive or a Hub data set's name")
     parser.add_argument("--output", type=Path, metavar="FOLDER", required=True)
 
-    add = parser.add_argument_group("reading").add_argument
-    for name in ("audio", "text", "speaker", "id", "tags"):
-        add(f"--{name}_column", metavar="NAME", help="if it does not have a usual name")
-    add("--subset", metavar="NAME", help="the configuration of a Hub data set, or FLEURS languages: sw_ke,yo_ng")
-    add(
-        "--tiers",
-        metavar="NAME[=SPEAKER],...",
-        default="",
-        help="the ELAN or TextGrid tiers that hold speech; * is any text, and type:NAME is an ELAN type",
-    )
-    add("--spoken_brackets", metavar="KINDS", help="brackets that hold spoken words: square,round,angle,curly,slash")
-    add("--skip_problems", action="store_true", help="leave out the clips that have a problem, and list them")
-
-    add = parser.add_argument_group("splitting").add_argument
+    define_reading_options(parser)
+    add = (splitting := parser.add_argument_group("splitting")).add_argument
     add("--folds", type=at_least(1), metavar="N", help="make new splits, even if the corpus has its own")
-    add(
-        "--split_by",
-        metavar="COLUMN",
-        default="auto",
-        help="keep each of its values, as each speaker, in one part; 'own' keeps a corpus's split that shares speakers",
-    )
     add(
         "--stratify_by",
         metavar="COLUMN",
         default="auto",
         help="balance the parts on it; default: site, accent or dialect",
     )
-    add("--seed", type=at_least(0), default=11)
+    define_split_options(splitting)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -47,3 +30,6 @@ def run(options: argparse.Namespace) -> None:
 
     split = SplitOptions(options.folds, options.seed, options.stratify_by, options.split_by)
     print("\n".join(prepare(options.source, options.output, ReadOptions.of(vars(options)), split)))
+    command = ["manyvoices", "adapt", str(options.output), "--output", f"{options.output.resolve().name}_model"]
+    command += ["--split_by", options.split_by] * (options.split_by != "auto")
+    print(f"Next, make a model of it: {shlex.join(command)}")

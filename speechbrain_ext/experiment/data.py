@@ -52,7 +52,12 @@ class RunData:
         self.known = known = self._known(self.clips)
         split = _split(self.clips, hparams, for_training, known)
         self.folds = [
-            replace(fold, test=self._unknown(fold.test, known, "the corpus's test part")) for fold in split.folds
+            Fold(
+                fold.train,
+                self._at_most(hparams["max_valid_clips"], fold.valid),
+                self._at_most(hparams["max_test_clips"], self._unknown(fold.test, known, "the corpus's test part")),
+            )
+            for fold in split.folds
         ]
         if known and for_training:
             self.caveats.append(
@@ -85,6 +90,13 @@ class RunData:
             return None
         lists = {str(number): make_word_list(map(tagged_text, fold.train)) for number, fold in enumerate(self.folds, 1)}
         return lists if len(lists) > 1 else lists["1"]
+
+    def _at_most(self, count: int, clips: list[Clip]) -> list[Clip]:
+        """Spread over the speakers, and in their order."""
+        if not 0 < count < len(clips):
+            return clips
+        chosen = {clip.id for clip in sample_across_speakers(clips, count, self.hparams["seed"])}
+        return [clip for clip in clips if clip.id in chosen]
 
     def _in_fold(self, clips: list[Clip], number: int, suffix: str = "") -> list[Clip]:
         if len(self.folds) == 1:

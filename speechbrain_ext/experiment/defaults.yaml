@@ -26,15 +26,18 @@ skip_problems: false
 folds: auto                     # the corpus's own split, or else 5; 1 is a single split
 split_by: auto
 stratify_by: auto
+max_valid_clips: 0              # of each fold, spread over its speakers; 0 is all
+max_test_clips: 0
 match_speaker_names: true       # false if speakers here share only their names with those of a model to start from
 
 # How the transcripts are written
 letters: null                   # marks that are letters, or words that show them: "' ma:ta !gam"; null finds them
 spoken_brackets: null           # kinds that hold spoken words, not remarks: square, round, angle, curly, slash
 
-# Training ends at the first of these three that is set
+# Training ends at the first of these that is set
 max_steps: null
 epochs: null
+max_minutes: 0.0                # of each training with its checks, whose schedule shrinks to fit; 0 is no limit
 patience: 3                     # checks without a gain
 epoch_counter: null             # one of SpeechBrain's, in place of epochs
 

@@ -31,7 +31,7 @@ from speechbrain_ext.training.brain import RecipeBrain
 from speechbrain_ext.training.distributed import on_main
 
 LEFT_OUT = "manifests/left_out.csv"
-RUN, LOCK, SAVE = "run.json", ".lock", "save"
+RUN, PLAN, LOCK, SAVE = "run.json", "plan.json", ".lock", "save"
 
 
 class RunFolder:
@@ -51,7 +51,9 @@ class RunFolder:
     def check(self, identity: Identity) -> None:
         """It must be new, or be this same run's, or be left by a run that saved nothing."""
         if not (self.path / RUN).is_file():
-            others = (file for file in self.path.glob("*") if file.name != LOCK and file.suffix != ".partial")
+            others = (
+                file for file in self.path.glob("*") if file.name not in (LOCK, PLAN) and file.suffix != ".partial"
+            )
             if self.path.is_file() or any(others):
                 raise InputError(f"{self.path} already holds files. Pass another --output_folder, or move it away.")
         elif (run := self._earlier_run()) and (changes := identity.changes_from(Identity(**run["identity"]))):

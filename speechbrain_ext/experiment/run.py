@@ -154,6 +154,8 @@ class Run:
 
     def score_all(self, outputs: list[Outputs], word_list: WordLists | None = None) -> Scored:
         scored = self._score(self.data.tested, stacked(found["test"] for found in outputs), word_list=word_list)
+        if self.trains and self.hparams["other_models"]:
+            scored.results["rivals"] = list(self.hparams["other_models"])
         if self.data.standard:
             predictions = self.folder.predictions(self.data.standard_by_fold, stacked(o["standard"] for o in outputs))
             scored.results["regression"] = results = score_standard_english(predictions, self.scoring)

@@ -67,6 +67,31 @@ def findings(results: Results) -> list[str]:
     ]
 
 
+def against_rivals(results: Results) -> tuple[list[str], list[str]]:
+    """A sentence for each other model that makes fewer errors than the tuned one, and one for each of the rest."""
+    stronger, weaker, measure = [], [], MEASURE_NAMES[results["measure"]]
+    for rival in results.get("rivals", ()):
+        tuned = (named_pair(results) or ())[-1]
+        pair = reversed_comparison(comparison_of(results, {tuned, rival}) or {})
+        own, other = (leading_rate(results, system)["rate"] for system in (tuned, rival))
+        rates = f"{tuned} has a {measure} of {own:.1f}% against {other:.1f}%: {change_in_words(pair, results)}."
+        if other < own:
+            stronger.append(f"{rival}, which needs no tuning, makes fewer errors than the tuned model. {rates}")
+        else:
+            fewer = f"{100 * (1 - own / other):.0f}% fewer errors than" if own < other else "as many errors as"
+            weaker.append(f"The tuned model makes {fewer} {rival}. {rates}")
+    return stronger, weaker
+
+
+def reversed_comparison(pair: Mapping[str, Any]) -> dict[str, Any]:
+    verdict = {"better": "worse", "worse": "better"}.get(pair["verdict"], pair["verdict"])
+    return {
+        "difference": -pair["difference"],
+        "ci": pair["ci"] and [-end for end in pair["ci"][::-1]],
+        "verdict": verdict,
+    }
+
+
 def groups_of(columns: Mapping[str, Any]) -> list[Group]:
     """Folds are no groups of people. Earlier releases gave a rate to a group with no words."""
     groups = (Group(name, level) for name, column in columns.items() if name != FOLD for level in column["levels"])

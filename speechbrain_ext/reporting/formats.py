@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 
 from speechbrain_ext.reporting import wording
-from speechbrain_ext.reporting.findings import findings
+from speechbrain_ext.reporting.findings import against_rivals, findings
 from speechbrain_ext.reporting.tables import Grid
 from speechbrain_ext.scoring.results import Results
 
@@ -20,7 +20,8 @@ LATEX = str.maketrans(
 
 
 def summary(results: Results) -> list[str]:
-    return [wording.answer(results), *findings(results), *results["notes"]]
+    stronger, weaker = against_rivals(results)
+    return [*stronger, wording.answer(results), *weaker, *findings(results), *results["notes"]]
 
 
 def small_print(results: Results) -> str:

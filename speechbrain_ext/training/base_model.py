@@ -2,6 +2,7 @@
 
 import copy
 import random
+import statistics
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
@@ -15,12 +16,21 @@ from speechbrain_ext.inference import Recognizer
 from speechbrain_ext.models.tensors import reseed
 from speechbrain_ext.models.whisper.calibration import VOICES
 from speechbrain_ext.models.whisper.encoder import FoldedEncoder
+from speechbrain_ext.scoring import mer
 from speechbrain_ext.training.augmentation import ColouredNoise, SpeedChange
 
 SECONDS = (4, 14)
 EDGE = int(1.5 * SAMPLE_RATE)
 LONGEST_SILENCE = SAMPLE_RATE // 2
 REMEMBERED_CLIPS = 100_000
+# Past this WER on so many clips, the base model does not know the language.
+NEW_LANGUAGE_WER, SAMPLED_CLIPS = 70, 32
+
+
+def capped_wer(clips: Sequence[Clip], texts: Sequence[str]) -> float:
+    """Each clip counts for at most 100%, so that a loop cannot decide."""
+    pairs = zip(clips, texts, strict=True)
+    return statistics.fmean(min(100, mer(clip.text, text, "tone_insensitive")) for clip, text in pairs)
 
 
 class Anchor:

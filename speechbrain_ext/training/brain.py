@@ -83,7 +83,8 @@ class RecipeBrain(sb.Brain):
         self.steps_per_epoch = math.ceil(len(datasets["train"]) / self.clips_per_step)
         epochs = hparams.epoch_counter.limit if hparams.epoch_counter else hparams.epochs
         self.total_steps = min(filter(None, [hparams.max_steps, epochs and epochs * self.steps_per_epoch]))
-        self.last_step = steps or self.total_steps
+        self.planned_steps, self.last_step = self.total_steps, steps or self.total_steps
+        self.planned_last_step = self.last_step
         valid_loader = data.as_loader(self._validation_batches) if "valid" in datasets else None
         with stopping.held_back():
             try:
@@ -101,7 +102,9 @@ class RecipeBrain(sb.Brain):
             super().on_fit_start()
         if self.optimizer_step:
             say(f"{self.name}: going on from step {self.optimizer_step}.")
-        self.saved_at, self.plans = time.monotonic(), self._plans(self.optimizer_step)
+        self.saved_at = self.timed_at = time.monotonic()
+        self.plans = self._plans(self.optimizer_step)
+        self._fit_into_time()
 
     def init_optimizers(self) -> None:
         self.optimizers = {f"optimizer{number}": own for number, own in enumerate(self.make_optimizers())}
@@ -191,7 +194,8 @@ class RecipeBrain(sb.Brain):
 
     def _rounds(self) -> Iterator[int]:
         """It takes the epoch counter's place in `fit`, and gives the epoch in which each round starts."""
-        with progress(self.name, self.last_step - self.optimizer_step) as self.advance:
+        first = self.optimizer_step
+        with progress(self.name, lambda: self.last_step - first) as self.advance:
             while self.step or (
                 self.optimizer_step < self.last_step
                 and self.history.checks_without_gain < self.hparams.patience
@@ -225,6 +229,7 @@ class RecipeBrain(sb.Brain):
         )
         for batch in data.Reader(self.datasets["train"]).batches(islice(self.plans, steps), self.needs_audio):
             yield batch
+            self._fit_into_time()
             self.advance(1)
             is_due = time.monotonic() - self.saved_at >= 60 * self.hparams.checkpoint_minutes
             stop, due = map(any, zip(*distributed.gathered((stopping.is_requested(), is_due)), strict=True))
@@ -232,6 +237,17 @@ class RecipeBrain(sb.Brain):
                 raise stopping.Stopped
             if due:
                 self._save_checkpoint()
+            if self.optimizer_step >= self.last_step:
+                return
+
+    def _fit_into_time(self) -> None:
+        """Shrink the schedule to the steps that fit at the mean pace so far, so that the rate still falls to zero."""
+        if not (limit := 60 * self.hparams.max_minutes) or not self.optimizer_step:
+            return
+        started, self.timed_at = self.timed_at, time.monotonic()
+        self.history.seconds += max(distributed.gathered(self.timed_at - started))
+        fitting = max(self.optimizer_step, round(self.optimizer_step * limit / self.history.seconds))
+        self.total_steps, self.last_step = min(self.planned_steps, fitting), min(self.planned_last_step, fitting)
 
     def _validation_batches(self) -> Iterator[Batch]:
         reader = data.Reader(self.datasets["valid"])

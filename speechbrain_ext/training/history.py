@@ -17,12 +17,15 @@ class History:
     checks: list[Check] = field(default_factory=list)
     margin: float = 0.0
     """The share by which a check's WER may exceed the lowest, and still win by being later."""
+    seconds: float = 0.0
+    """Spent so far, over all starts. It is counted only under a time limit."""
 
     def state_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.checks = [Check(**check) for check in state["checks"]]
+        self.seconds = state.get("seconds", 0.0)  # earlier releases had no time limit
 
     @property
     def lowest(self) -> Check:

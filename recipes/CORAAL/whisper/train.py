@@ -21,19 +21,16 @@ from data_prep.clips import Clip
 from data_prep.errors import InputError
 from speechbrain_ext.experiment.recipe import Hparams, Recipe
 from speechbrain_ext.experiment.training import run_recipe
-from speechbrain_ext.scoring import mer
 from speechbrain_ext.text.targets import borrowed_style
 from speechbrain_ext.training import distributed
 from speechbrain_ext.training.augmentation import augment_waves, join_clips
-from speechbrain_ext.training.base_model import Anchor, untuned_transcripts
+from speechbrain_ext.training.base_model import NEW_LANGUAGE_WER, SAMPLED_CLIPS, Anchor, capped_wer, untuned_transcripts
 from speechbrain_ext.training.brain import RecipeBrain
 from speechbrain_ext.training.data import Batch, Datasets, audio_pipeline, column, load_manifests, why_too_long
 from speechbrain_ext.training.losses import token_loss
 
 STEPS_FOR_ONE_CLIP = 12
 """The steps grow with the root of the number of clips."""
-# Past this WER on so many clips, the base model does not know the language.
-NEW_LANGUAGE_WER, SAMPLED_CLIPS = 70, 32
 CLIPS_PER_ANCHOR = 5
 
 
@@ -101,9 +98,7 @@ def derive_settings(hparams: Hparams, clips: list[Clip]) -> Hparams:
         sample = clips[:: max(1, len(clips) // SAMPLED_CLIPS)][:SAMPLED_CLIPS]
         untuned = untuned_transcripts(*(hparams[key] for key in ("base_model", "language", "device", "output_folder")))
         texts = untuned.of([clip.id for clip in sample], (torch.from_numpy(read_audio(clip)) for clip in sample))
-        # Each clip counts for at most 100%, so that a loop cannot decide.
-        rates = [min(100, mer(clip.text, text, "tone_insensitive")) for clip, text in zip(sample, texts, strict=True)]
-        is_new = sum(rates) / len(rates) > NEW_LANGUAGE_WER
+        is_new = capped_wer(sample, texts) > NEW_LANGUAGE_WER
     derived = {"is_new_language": is_new, "train_decoder": is_new if choice == "auto" else choice == "true"}
     return derived | ({"keep_english": False, "keep_style": False} if is_new else {})
 
