@@ -46,7 +46,7 @@ def plan_run(request: Mapping[str, Any], folder: Path, device: str) -> list[str]
 def _new_plan(request: Mapping[str, Any], device: str) -> dict[str, Any]:
     say(f"Reading {request['corpus']}, and measuring this machine.")
     corpus = read_corpus(request["corpus"], ReadOptions.of({**request, "folds": None}), "CORPUS")
-    own = {key: request[key] for key in request if key not in ("minutes", "regression_corpus") and request[key]}
+    own = {key: value for key, value in request.items() if value and value != "auto" and key != "minutes"}
     folds = split_corpus(corpus.clips, None, request["seed"], split_by=request["split_by"]).folds
     if len(folds) > 1:
         folds, own["folds"] = split_corpus(corpus.clips, 1, request["seed"], split_by=request["split_by"]).folds, 1
@@ -70,8 +70,8 @@ def _new_plan(request: Mapping[str, Any], device: str) -> dict[str, Any]:
     stock = plan.rival or (plan.base if recipe == WHISPER else None)
     lines = {
         "Plan": METHODS[recipe].format(plan.base.name),
-        "Reason": f"{found.reason} There are {size(fold.train)} to learn from. {found.machine.name}, with "
-        f"{found.machine.memory_gb:.0f} GB free, can train no larger model for long enough.",
+        "Reason": f"{found.reason} There are {size(fold.train)} to learn from. This is the largest model that "
+        f"can learn enough in the time, on {found.machine.name} with {found.machine.memory_gb:.0f} GB free.",
         "Test": f"{plan.options['max_test_clips']:,} of {len(fold.test):,} test clips, "
         + (f"against {stock.name}, the largest stock model that fits." if stock else "with no time for a stock model."),
         "Download": ", ".join(f"{base.name} ({base.download_gb} GB)" for base in missing) or "Nothing more.",

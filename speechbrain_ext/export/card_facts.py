@@ -23,7 +23,7 @@ PUBLIC_CORPORA = ("coraal", "english_accents", "fleurs", "librispeech", "yecs", 
 # The parts of the results that hold no group, id, transcript or free text.
 FIGURES = (
     "scores", "comparisons", "headline", "clips", "speakers", "normalizers", "measure", "bootstrap",
-    "letters", "spoken_brackets", "blank_references", "sentences_in_training", "code_switching",
+    "letters", "spoken_brackets", "blank_references", "sentences_in_training", "code_switching", "rivals",
 )  # fmt: skip
 SHARED_VOICES = "The corpus names too few speakers to keep the tested voices out of training. Others may gain less."
 OWN_SPLIT = "The test is the corpus's own split, whose speakers may be trained on too. Others may gain less."

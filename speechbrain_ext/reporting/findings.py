@@ -76,7 +76,7 @@ def against_rivals(results: Results) -> tuple[list[str], list[str]]:
         own, other = (leading_rate(results, system)["rate"] for system in (tuned, rival))
         rates = f"{tuned} has a {measure} of {own:.1f}% against {other:.1f}%: {change_in_words(pair, results)}."
         if other < own:
-            stronger.append(f"{rival}, which needs no tuning, makes fewer errors than the tuned model. {rates}")
+            stronger.append(f"{rival} makes fewer errors than the tuned model. {rates}")
         else:
             fewer = f"{100 * (1 - own / other):.0f}% fewer errors than" if own < other else "as many errors as"
             weaker.append(f"The tuned model makes {fewer} {rival}. {rates}")
