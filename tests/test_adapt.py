@@ -24,7 +24,7 @@ from speechbrain_ext.reporting.formats import summary
 from speechbrain_ext.scoring import Predictions, ScoringOptions, score
 from speechbrain_ext.training import brain as brain_module
 
-LAPTOP = Machine("2 CPU threads in bf16", gflops=300, memory_gb=16, tiny_pace=0.025)
+LAPTOP = Machine("2 CPU threads in bf16", gflops=600, memory_gb=16, tiny_pace=0.009)
 HOUR = Speech(WHISPER, [4.0] * 900, valid_clips=200, test_clips=300, checks_english=True)
 
 

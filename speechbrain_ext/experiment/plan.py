@@ -43,11 +43,11 @@ class Base:
 
 
 BASES = (
-    Base("openai/whisper-tiny", 0.15, 2.5, 1.5, 100, 1, {WHISPER: 9, CTC: 3}, {}),
-    Base("openai/whisper-base", 0.29, 3.5, 2, 200, 1.8, {WHISPER: 20, CTC: 6}, {WHISPER: {"lr": 7e-5}}),
-    Base("openai/whisper-small", 0.97, 7, 3, 600, 5, {WHISPER: 70, CTC: 24}, {WHISPER: {"lr": 5e-5}}),
+    Base("openai/whisper-tiny", 0.15, 2.5, 1.5, 270, 1, {WHISPER: 20, CTC: 4.5}, {}),
+    Base("openai/whisper-base", 0.29, 3.5, 2, 480, 1.8, {WHISPER: 45, CTC: 10}, {WHISPER: {"lr": 7e-5}}),
+    Base("openai/whisper-small", 0.97, 7, 3, 1400, 6.3, {WHISPER: 140, CTC: 40}, {WHISPER: {"lr": 5e-5}}),
     Base(
-        "openai/whisper-large-v3-turbo", 1.6, 14, 5, 3000, 16, {WHISPER: 450},
+        "openai/whisper-large-v3-turbo", 1.6, 14, 5, 6200, 27, {WHISPER: 750},
         {WHISPER: {"lr": 2e-4, "lora_rank": 16, "gradient_checkpointing": True}},
     ),
 )  # fmt: skip

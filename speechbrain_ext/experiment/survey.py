@@ -11,6 +11,7 @@ import torch
 
 from data_prep.audio import read_audio
 from data_prep.clips import Clip
+from data_prep.counting import counted
 from data_prep.splits import sample_across_speakers
 from speechbrain_ext.experiment.plan import BASES, CLIP_OVERHEAD, Machine
 from speechbrain_ext.hardware import choose_device, choose_precision
@@ -72,6 +73,6 @@ def _machine(device: str, tiny_pace: float) -> Machine:
         (left @ right.T)[0, 0].item()
         times.append(time.perf_counter() - started)
     memory = torch.cuda.mem_get_info(device)[0] if has_gpu else psutil.virtual_memory().available
-    name = torch.cuda.get_device_name(device) if has_gpu else f"{torch.get_num_threads()} CPU threads"
+    name = torch.cuda.get_device_name(device) if has_gpu else counted(torch.get_num_threads(), "CPU thread")
     gflops = 2 * rows * inner * columns / statistics.median(times) / 1e9
     return Machine(f"{name} in {precision}", gflops, memory / 1e9, tiny_pace, has_gpu)
