@@ -132,6 +132,9 @@ def test_the_commands_run(page, random_whisper):
     for arguments in steps(ROOT / "docs" / page):
         if arguments[0] == "train":
             arguments += brief.split()
+        if arguments[0] == "adapt":  # test_adapt.py runs it, on enough speech
+            arguments = ["train", "CORAAL/whisper", "tiny", "--corpus", *arguments[1:], *brief.split()]
+            arguments[arguments.index("--output")] = "--output_folder"
         if arguments[0] == "transcribe" and page == "transcribing.md":
             arguments += ["--model", "openai/whisper-tiny"]
         if arguments[0] not in ("serve", "push"):  # one never ends, and the other uploads
