@@ -15,7 +15,6 @@ from data_prep.errors import InputError, listing
 from data_prep.files import read_json, write_text
 from data_prep.reading import ReadOptions
 from data_prep.splits import split_corpus
-from data_prep.summary import size
 from speechbrain_ext.experiment.folder import PLAN, RUN
 from speechbrain_ext.experiment.plan import BASES, CTC, MOST_ENGLISH_CLIPS, WHISPER, Speech, check_amount, make_plan
 from speechbrain_ext.experiment.survey import survey
@@ -70,7 +69,7 @@ def _new_plan(request: Mapping[str, Any], device: str) -> dict[str, Any]:
     stock = plan.rival or (plan.base if recipe == WHISPER else None)
     lines = {
         "Plan": METHODS[recipe].format(plan.base.name),
-        "Reason": f"{found.reason} There are {size(fold.train)} to learn from. This is the largest model that "
+        "Reason": f"{found.reason} There are {sum(durations) / 60:,.0f} minutes to learn from. This is the largest model that "
         f"can learn enough in the time, on {found.machine.name} with {found.machine.memory_gb:.0f} GB free.",
         "Test": f"{plan.options['max_test_clips']:,} of {len(fold.test):,} test clips, "
         + (f"against {stock.name}, the largest stock model that fits." if stock else "with no time for a stock model."),

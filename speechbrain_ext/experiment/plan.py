@@ -43,9 +43,9 @@ class Base:
 
 
 BASES = (
-    Base("openai/whisper-tiny", 0.15, 2.5, 1.5, 270, 1, {WHISPER: 20, CTC: 4.5}, {}),
-    Base("openai/whisper-base", 0.29, 3.5, 2, 480, 1.8, {WHISPER: 45, CTC: 10}, {WHISPER: {"lr": 7e-5}}),
-    Base("openai/whisper-small", 0.97, 7, 3, 1400, 6.3, {WHISPER: 140, CTC: 40}, {WHISPER: {"lr": 5e-5}}),
+    Base("openai/whisper-tiny", 0.15, 2.5, 1.5, 270, 1, {WHISPER: 20, CTC: 4.3}, {}),
+    Base("openai/whisper-base", 0.29, 3.5, 2, 480, 1.8, {WHISPER: 45, CTC: 8.5}, {WHISPER: {"lr": 7e-5}}),
+    Base("openai/whisper-small", 0.97, 7, 3, 1400, 6.3, {WHISPER: 140, CTC: 32}, {WHISPER: {"lr": 5e-5}}),
     Base(
         "openai/whisper-large-v3-turbo", 1.6, 14, 5, 6200, 27, {WHISPER: 750},
         {WHISPER: {"lr": 2e-4, "lora_rank": 16, "gradient_checkpointing": True}},
@@ -122,6 +122,7 @@ def check_amount(recipe: str, durations: Sequence[float]) -> None:
 def _plan_with(base: Base, speech: Speech, machine: Machine, seconds: float, bases: Sequence[Base]) -> Plan:
     recipe, clip_seconds = speech.recipe, statistics.fmean(speech.training)
     is_whisper, own_pace = recipe == WHISPER, base.training[recipe] / machine.gflops
+    own_pace *= 1 if is_whisper else 1 + clip_seconds / 20  # for attention, which Whisper's fixed costs outweigh
     # A CTC model decodes with one pass of its encoder, and has no untuned form to test.
     one_clip = machine.decoding_seconds(base, 1, clip_seconds) if is_whisper else own_pace * clip_seconds
     english = _clips_in(
