@@ -21,6 +21,8 @@ LATEX = str.maketrans(
 
 def summary(results: Results) -> list[str]:
     stronger, weaker = against_rivals(results)
+    if wording.BEFORE not in results["scores"]:  # with no untuned model to beat, the others matter most
+        stronger, weaker = stronger + weaker, []
     return [*stronger, wording.answer(results), *weaker, *findings(results), *results["notes"]]
 
 
