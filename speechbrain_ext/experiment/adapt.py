@@ -69,8 +69,9 @@ def _new_plan(request: Mapping[str, Any], device: str) -> dict[str, Any]:
     stock = plan.rival or (plan.base if recipe == WHISPER else None)
     lines = {
         "Plan": METHODS[recipe].format(plan.base.name),
-        "Reason": f"{found.reason} There are {sum(durations) / 60:,.0f} minutes to learn from. This is the largest model that "
-        f"can learn enough in the time, on {found.machine.name} with {found.machine.memory_gb:.0f} GB free.",
+        "Reason": f"{found.reason} There are {sum(durations) / 60:,.0f} minutes to learn from. "
+        f"This is the largest model that can learn enough in the time, on {found.machine.name} "
+        f"with {found.machine.memory_gb:.0f} GB free.",
         "Test": f"{plan.options['max_test_clips']:,} of {len(fold.test):,} test clips, "
         + (f"against {stock.name}, the largest stock model that fits." if stock else "with no time for a stock model."),
         "Download": ", ".join(f"{base.name} ({base.download_gb} GB)" for base in missing) or "Nothing more.",
