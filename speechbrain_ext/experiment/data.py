@@ -68,7 +68,7 @@ class RunData:
         self.left_out += split.left_out
         same_clips = self.learned.known(split.seen_speakers, by_speaker=False)
         if seen := [clip for clip in split.seen_speakers if clip.id not in same_clips]:
-            self.further_tests[SEEN_SPEAKERS] = seen
+            self.further_tests[SEEN_SPEAKERS] = self._at_most(hparams["max_test_clips"], seen)
 
     @property
     def is_split_by_speaker(self) -> bool:
