@@ -11,6 +11,7 @@ import soundfile
 from data_prep.audio import read_audio
 from data_prep.corpus import DEMO_FOLDER, CorpusProblems, read_corpus
 from data_prep.reading import ReadOptions
+from data_prep.splits import split_corpus
 
 ROOT = Path(__file__).parent.parent
 WHISPER, CTC, ACCENTS = "CORAAL/whisper", "FLEURS/hubert_ctc", "EnglishAccents/whisper_adaln"
@@ -50,6 +51,10 @@ def write_speech(path, number, seconds=1.0):
     path.parent.mkdir(parents=True, exist_ok=True)
     soundfile.write(path, samples[: int(seconds * rate)], rate)
     return path
+
+
+def make_folds(*arguments, **options):
+    return split_corpus(*arguments, **options).folds
 
 
 def write_csv(path, rows, **options):

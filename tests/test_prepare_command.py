@@ -1,10 +1,9 @@
 import shutil
 
 import pytest
-from conftest import read, write_csv, write_noise
+from conftest import make_folds, read, write_csv, write_noise
 
 from data_prep.errors import InputError
-from data_prep.splits import make_folds
 from speechbrain_ext.cli import main
 
 

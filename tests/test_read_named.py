@@ -3,12 +3,11 @@
 import shutil
 
 import pytest
-from conftest import problems, read, write_files, write_noise
+from conftest import make_folds, problems, read, write_files, write_noise
 from test_read_layouts import dataset, pack
 
 from data_prep.corpus import read_corpus
 from data_prep.errors import InputError
-from data_prep.splits import make_folds
 
 LANGUAGES = ("sw_ke", "yo_ng")
 # Each language has the same file names, and every row the same sentence id.

@@ -2,14 +2,13 @@ import json
 import unicodedata
 
 import pytest
-from conftest import problems, read, write_csv, write_files, write_noise
+from conftest import make_folds, problems, read, write_csv, write_files, write_noise
 
 from data_prep.clip_tags import tagged_text
 from data_prep.corpus import read_corpus
 from data_prep.errors import InputError
 from data_prep.prepare import prepare
 from data_prep.reading import ReadOptions
-from data_prep.splits import make_folds
 from data_prep.tags import languages_in, untagged
 
 TEXT, TAGGED = "Mo fẹ́ - coffee!", "<yo> Mo fẹ́ - </yo> <en> coffee! </en>"

@@ -1,15 +1,11 @@
 from pathlib import Path
 
 import pytest
+from conftest import make_folds
 
 from data_prep.clips import Clip
 from data_prep.corpus import DEMO_FOLDER
 from data_prep.errors import InputError
-from data_prep.splits import split_corpus
-
-
-def make_folds(*arguments, **options):
-    return split_corpus(*arguments, **options).folds
 
 
 def clips_of(speakers, each=3, **groups):
