@@ -121,6 +121,7 @@ def test_accuracy_is_plain_and_balanced():
     assert found["confusions"] == {"a": {"a": 2, "b": 1}, "b": {"a": 1}}
 
 
+@pytest.mark.slow
 def test_stages_run_together_or_alone_and_finished_models_are_evaluated(random_whisper, tmp_path):
     rows = [(write_speech(tmp_path / f"{i}.wav", i).name, f"word {i}", f"s{i}", "xyz"[i % 3]) for i in range(18)]
     write_csv(tmp_path / "metadata.csv", [("file_name", "text", "speaker", "town"), *rows])

@@ -128,6 +128,7 @@ def readers_files(tmp_path, demo_clips):
 def test_the_commands_run(page, random_whisper):
     """Training is cut to two steps of a tiny random model, with nothing to download."""
     brief = f"--max_steps 2 --batch_size 2 --max_new_tokens 3 --regression_corpus null --base_model {random_whisper}"
+    brief += " --max_valid_clips 4 --max_test_clips 8"
     commands = 0
     for arguments in steps(ROOT / "docs" / page):
         if arguments[0] == "train":

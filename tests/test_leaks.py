@@ -50,6 +50,7 @@ def test_a_copied_model_is_tested_only_on_speakers_that_are_new_to_it(first, key
         make_run(WHISPER, "demo", **options | {"corpus": corpus(tmp_path / "same", range(4), **way)})
 
 
+@pytest.mark.slow
 def test_going_on_hands_the_record_down_and_names_the_sentences_that_were_learned(first, toy_options, tmp_path):
     options = toy_options[WHISPER] | {"base_model": first, "output_folder": tmp_path / "out", "max_steps": 1}
     results = run_experiment(WHISPER, "demo", **options | {"corpus": corpus(tmp_path / "new", range(4, 7)), "folds": 1})
@@ -82,7 +83,8 @@ def test_new_folds_test_no_learned_clip_and_lose_none(demo_clips, known, folds):
         assert sorted(int(clip.id) for clip in fold.train + fold.valid + fold.test) == list(range(16))
 
 
-@pytest.mark.parametrize("recipe", [WHISPER, CTC, pytest.param(LLM_TAGS, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("recipe", [WHISPER, CTC, LLM_TAGS])
 def test_other_test_transcripts_give_the_same_model_and_it_writes_the_predictions(recipe, toy_options, tmp_path):
     shutil.copytree(toy_options[recipe]["corpus"].parent, tmp_path / "corpus")
     table, models = tmp_path / "corpus/metadata.csv", []

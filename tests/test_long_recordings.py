@@ -188,7 +188,7 @@ def test_the_language_changes_only_on_clear_evidence():
     assert choose_language({"en": -6.0, "sw": -0.1}, "en") == choose_language({"en": -2.0, "sw": -0.2}, None) == "sw"
 
 
-@pytest.mark.parametrize("beams", [1, 3])
+@pytest.mark.parametrize("beams", [1, pytest.param(3, marks=pytest.mark.slow)])
 def test_each_window_is_judged_for_its_language(tiny, turns, monkeypatch, beams):
     """Speech that is played backwards stands for another language. The detector's answer for it is scripted."""
     wave, detect = torch.cat([*turns[:3], torch.zeros(20 * SECOND), torch.cat(turns).flip(0)]), tiny.backend._detect

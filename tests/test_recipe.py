@@ -194,6 +194,7 @@ def run_script(folder, *arguments):
     return subprocess.run([sys.executable, RECIPE / "train.py", *arguments], cwd=folder, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_a_user_error_is_one_message_and_leaves_nothing(tmp_path):
     run = run_script(tmp_path, "hparams/tiny.yaml", "--corpus", "nowhere")
     assert (

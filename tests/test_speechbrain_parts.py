@@ -194,6 +194,7 @@ def test_a_sweep_finds_its_best_trial_and_the_runs_compare(toy_options, tmp_path
     assert "trial1/fine_tuned" in (shown := capsys.readouterr().out) and "\nlr " in shown
 
 
+@pytest.mark.slow
 def test_a_run_resumes_from_a_save_folder_elsewhere(toy_options, tmp_path, capsys):
     options = toy_options[WHISPER] | {"output_folder": tmp_path / "out", "save_folder": tmp_path / "scratch"}
     with mock.patch.object(recipe_of(WHISPER).brain, "save_model", side_effect=SystemExit), pytest.raises(SystemExit):

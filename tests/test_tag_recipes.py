@@ -71,6 +71,7 @@ def test_languages_that_whisper_lacks_train_under_a_stated_stand_in(random_whisp
     assert "</qu> <Ẹdo> coffee-cup, </Ẹdo> <mixed>" in brain.whisper.vocabulary.decode(batch_of(brain, 1).tokens[0])
 
 
+@pytest.mark.slow
 def test_a_saved_whisper_writes_tags_in_stock_transformers(random_whisper, clips, waves, tmp_path):
     options = {"lr": 0.02, "epochs": 60, "warmup_steps": 3, "time_masking": 0, "valid_every": 60}
     brain = make_brain(WHISPER_TAGS, clips, "tiny", base_model=random_whisper, **options)
@@ -156,6 +157,7 @@ def yecs(tmp_path):
 
 
 @pytest.mark.parametrize("family", ["whisper", "ctc", "llm"])
+@pytest.mark.slow
 def test_one_run_compares_tags_with_the_control(family, yecs, request, random_whisper, tmp_path):
     recipe, options = {
         "whisper": (
