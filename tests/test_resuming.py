@@ -127,7 +127,8 @@ def test_twenty_kills_lose_nothing(toy_options, tmp_path):
 def test_each_recipe_outlives_two_kills_and_a_sigterm_and_its_model_evaluates(recipe, toy_options, tmp_path):
     options = toy_options[recipe] | {"checkpoint_minutes": 0, "device": "cpu", "precision": "auto"}
     options |= {"lr": 0.05} if "whisper" in recipe else {}  # or a random Whisper writes nothing
-    options |= {"language": "yo"} if recipe == WHISPER else {}  # an English one would withhold so unsure a text
+    # An English one would withhold so unsure a text.
+    options |= {"language": "yo", "beam_size": 2, "max_new_tokens": 6, "lr": 0.02} if recipe == WHISPER else {}
     succeed(recipe, options | {"output_folder": tmp_path / "whole"})
     options |= {"output_folder": (folder := tmp_path / "broken")}
     faults = [

@@ -25,8 +25,6 @@ class Evaluation(Run):
         output = Path(self.hparams["output_folder"])
         if any(output.resolve() == model.folder.parent for model in self.models.values()):
             self.hparams["output_folder"] = str(output / "evaluation")
-        if fixed := [key for key in SAVED_WITH_A_MODEL if self.settings.is_given(key)]:
-            raise InputError(f"--evaluate searches as the model's decoder.json says. Leave out {', '.join(fixed)}.")
         # A model decodes as it was saved, unless the user says otherwise.
         chosen = {"beam_size": self.hparams.get("beam_size"), **decoding_options(self.hparams)}
         self.options = {key: value for key, value in chosen.items() if self.settings.is_given(key)}
@@ -42,6 +40,9 @@ class Evaluation(Run):
         return model
 
     def work(self) -> Scored:
+        self.as_tested |= {key: "as saved" for key in SAVED_WITH_A_MODEL if key in self.hparams}
+        if unused := list(filter(self.settings.is_given, SAVED_WITH_A_MODEL)):
+            self.notes.append(f"A model searches as its decoder.json says, so these are not used: {', '.join(unused)}.")
         self.folder.write_left_out(self.data.left_out)
         self.folder.write_manifest("test", self.data.tested)
         tested = {name: self.folder.once(f"model {name}", partial(self._test, name)) for name in self.models}
