@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 UV = os.environ.get("UV", "uv")
 CLIP = ROOT / "data_prep" / "demo_corpus" / "audio" / "midlands_m1_0.opus"
 # Two steps show that a recipe starts and ends. Its own tests show that it learns.
-BRIEF = ["--max_steps", "2", "--batch_size", "2", "--bootstrap_draws", "100", "--max_test_clips", "8"]
+BRIEF = ["--max_steps", "2", "--batch_size", "2", "--bootstrap_draws", "100", "--max_test_clips", "12"]
 BRIEFER = {
     "CORAAL/whisper": "--max_new_tokens 4",
     "EnglishAccents/whisper_adaln": "--max_new_tokens 4 --control false --classifier_steps 0 --classifier_epochs 1",
