@@ -45,9 +45,9 @@ class Base:
 BASES = (
     Base("openai/whisper-tiny", 0.15, 3, 1.5, 270, 1, {WHISPER: 20, CTC: 5}, {}),
     Base("openai/whisper-base", 0.29, 4, 2, 480, 1.8, {WHISPER: 45, CTC: 9.5}, {WHISPER: {"lr": 7e-5}}),
-    Base("openai/whisper-small", 0.97, 7, 3, 1400, 6.3, {WHISPER: 140, CTC: 34}, {WHISPER: {"lr": 5e-5}}),
+    Base("openai/whisper-small", 0.97, 9, 3, 1400, 6.3, {WHISPER: 140, CTC: 34}, {WHISPER: {"lr": 5e-5}}),
     Base(
-        "openai/whisper-large-v3-turbo", 1.6, 14, 5, 6200, 27, {WHISPER: 750},
+        "openai/whisper-large-v3-turbo", 1.6, 16, 5, 6200, 27, {WHISPER: 750},
         {WHISPER: {"lr": 2e-4, "lora_rank": 16, "gradient_checkpointing": True}},
     ),
 )  # fmt: skip
