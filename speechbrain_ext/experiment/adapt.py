@@ -46,10 +46,9 @@ def _new_plan(request: Mapping[str, Any], device: str) -> dict[str, Any]:
     say(f"Reading {request['corpus']}, and measuring this machine.")
     corpus = read_corpus(request["corpus"], ReadOptions.of({**request, "folds": None}), "CORPUS")
     own = {key: value for key, value in request.items() if value and value != "auto" and key != "minutes"}
-    folds = split_corpus(corpus.clips, None, request["seed"], split_by=request["split_by"]).folds
-    if len(folds) > 1:
-        folds, own["folds"] = split_corpus(corpus.clips, 1, request["seed"], split_by=request["split_by"]).folds, 1
-    (fold,) = folds
+    fold, *further_folds = split_corpus(corpus.clips, None, request["seed"], split_by=request["split_by"]).folds
+    if further_folds:
+        own["folds"] = 1  # a single split is the first of the folds
     check_amount(WHISPER, durations := [clip.duration for clip in fold.train])
     find_model(BASES[0].name)  # a download does not count against the time
     started, found = time.monotonic(), survey(fold.train, request["language"], device, request["seed"])

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from data_prep.errors import InputError
-from speechbrain_ext.progress import clock
 
 WHISPER, CTC = "CORAAL/whisper", "FLEURS/hubert_ctc"
 LEAST_MINUTES_OF_SPEECH = {WHISPER: 2, CTC: 5}
@@ -92,7 +91,7 @@ class Plan:
     other_seconds: float
 
     def times_in_words(self) -> str:
-        whole, training = (clock(60 * max(1, round(s / 60))).removesuffix(" 00 s") for s in self.seconds)
+        whole, training = (f"{max(1, round(seconds / 60))} min" for seconds in self.seconds)
         return f"about {whole}, of which {training} for training (about {self.epochs:.1f} passes over the speech)"
 
     @property
